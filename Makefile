@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint e2e bench accuracy manifests proto lock
+
+demo: $(READY)  ## The whole flow on simulated cards; needs no cluster, GPU or root
+	@$(BIN)/gpuledger demo
+
+test: $(READY)  ## Tests that need no cluster, GPU or root
+	$(BIN)/pytest -q tests/unit
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+e2e: $(READY)  ## Tests on a real, throw-away Kubernetes node and a real Prometheus; needs root
+	tests/lab/build-image
+	tests/lab/with-cluster --no-node $(BIN)/pytest -q tests/control_plane
+	tests/lab/with-cluster $(BIN)/pytest -q tests/e2e
+
+proto: $(READY)
+	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. gpuledger/reader/podresources.proto
+
+lock:  ## Pin the dependencies anew; needs uv
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --group dev -c requirements.txt \
+		-o requirements-dev.txt
+
+$(READY): pyproject.toml requirements.txt requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpuledger needs Python 3.11 or newer: set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt -r requirements-dev.txt
+	$(BIN)/pip install -q --no-deps -e .
+	@touch $@

@@ -1,0 +1,1 @@
+"""Adapters for the API server and YuniKorn. They speak raw JSON, since typed models drop unknown fields."""

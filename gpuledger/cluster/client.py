@@ -1,0 +1,205 @@
+"""A few verbs on the API server, over raw JSON."""
+
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote
+
+import orjson
+import urllib3
+
+from gpuledger import __version__
+from gpuledger.cluster.config import Connection
+from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.http import cause_of, with_query
+from gpuledger.workloads.kinds import Kind
+from gpuledger.workloads.objects import Json, mapping, mappings, text
+
+TIMEOUT = 30.0
+_PAGE = "500"
+_JSON = "application/json"
+_TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError)
+
+
+def _accept(metadata_only: bool, suffix: str = "") -> str:
+    return f"{_JSON};as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1,{_JSON}" if metadata_only else _JSON
+
+
+def _segment(name: str) -> str:
+    """Names come from tenants' labels: one must never climb out of its place in the path."""
+    if name in (".", ".."):
+        raise ApiError(f"{name!r} is not a name", 404)
+    return quote(name, safe=":")
+
+
+def _decode(data: bytes) -> Json:
+    try:
+        return mapping(orjson.loads(data))
+    except orjson.JSONDecodeError as error:
+        raise ApiError("the API server's answer is not JSON") from error
+
+
+class Client:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._versions: dict[Kind, str] = {}
+        self.namespace = connection.namespace
+
+    def _send(
+        self, method: str, path: str, headers: Mapping[str, str], timeout: float, body: Json | None = None
+    ) -> urllib3.BaseHTTPResponse:
+        """The response with its body still unread."""
+        sent = {"User-Agent": f"gpuledger/{__version__}", "Accept-Encoding": "gzip", **headers}
+        if token := self._connection.authorization():
+            sent["Authorization"] = token
+        try:
+            response = self._connection.pool.request(
+                method,
+                self._connection.host + path,
+                body=None if body is None else orjson.dumps(body),
+                headers=sent,
+                timeout=urllib3.Timeout(connect=min(timeout, 10), read=timeout),
+                retries=False,
+                preload_content=False,
+            )
+            if response.status < 300:
+                return response
+            data = response.read()
+        except _TRANSPORT_ERRORS as error:
+            raise self._unreachable(error) from error
+        try:
+            message = text(_decode(data), "message")
+        except ApiError:
+            message = data[:300].decode(errors="replace")
+        if response.status == 401:
+            message = "the API server refused the credentials; log in again"
+        raise ApiError(" ".join(message.split()) or f"the API server answered {response.status}", response.status)
+
+    def _unreachable(self, error: Exception) -> ApiError:
+        return ApiError(f"cannot reach the API server at {self._connection.host}: {cause_of(error)}")
+
+    def _read(
+        self, method: str, path: str, headers: Mapping[str, str], timeout: float = TIMEOUT, body: Json | None = None
+    ) -> bytes:
+        try:
+            return self._send(method, path, headers, timeout, body).read()
+        except _TRANSPORT_ERRORS as error:
+            raise self._unreachable(error) from error
+
+    def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = TIMEOUT) -> bytes:
+        return self._read("GET", with_query(path, query), {}, timeout)
+
+    def get_path(self, path: str, timeout: float = TIMEOUT) -> Json:
+        return _decode(self.fetch(path, timeout=timeout))
+
+    def _api_version(self, kind: Kind, timeout: float = TIMEOUT) -> str:
+        """The most preferred version in which the server has the kind."""
+        if not kind.group or len(kind.versions) == 1:
+            return f"{kind.group}/{kind.versions[0]}".lstrip("/")
+        if known := self._versions.get(kind):
+            return known
+        for version in kind.versions:
+            try:
+                served = mappings(self.get_path(f"/apis/{kind.group}/{version}", timeout), "resources")
+            except ApiError as error:
+                if error.not_found:
+                    continue
+                raise
+            if any(resource.get("name") == kind.plural for resource in served):
+                return self._versions.setdefault(kind, f"{kind.group}/{version}")
+        raise ApiError(f"the cluster does not serve {kind}", 404)
+
+    def path(self, kind: Kind, namespace: str = "", name: str = "", timeout: float = TIMEOUT) -> str:
+        parts = ["/apis" if kind.group else "/api", self._api_version(kind, timeout)]
+        parts += ["namespaces", _segment(namespace)] if namespace else []
+        return "/".join([*parts, kind.plural, *([_segment(name)] if name else [])])
+
+    def get(
+        self, kind: Kind, namespace: str, name: str, *, metadata_only: bool = False, timeout: float = TIMEOUT
+    ) -> Json | None:
+        """None where the object, or its whole kind, does not exist."""
+        if not name:
+            return None
+        try:
+            path = self.path(kind, namespace, name, timeout)
+            return _decode(self._read("GET", path, {"Accept": _accept(metadata_only)}, timeout))
+        except ApiError as error:
+            if error.not_found:
+                return None
+            raise
+
+    def pages(
+        self, kind: Kind, namespace: str = "", *, fields: str = "", labels: str = "", metadata_only: bool = False
+    ) -> Iterator[Json]:
+        path, query = self.path(kind, namespace), {"limit": _PAGE, "fieldSelector": fields, "labelSelector": labels}
+        while True:
+            try:
+                page = _decode(self._read("GET", with_query(path, query), {"Accept": _accept(metadata_only, "List")}))
+            except ApiError as error:
+                if error.not_found:  # an upgrade may have withdrawn the version
+                    self._versions.pop(kind, None)
+                raise
+            yield page
+            query["continue"] = text(page, "metadata", "continue")
+            if not query["continue"]:
+                return
+
+    def list(self, kind: Kind, namespace: str = "", *, fields: str = "", labels: str = "") -> Iterator[Json]:
+        """Every object, a page in memory at a time, each with its `kind` and `apiVersion`."""
+        for page in self.pages(kind, namespace, fields=fields, labels=labels):
+            for item in mappings(page, "items"):
+                item.update(kind=kind.name, apiVersion=page.get("apiVersion"))
+                yield item
+
+    def watch(
+        self, kind: Kind, namespace: str, version: str, seconds: int, *, fields: str = "", metadata_only: bool = False
+    ) -> Iterator[Json]:
+        """Events after a resource version, until the server ends the watch."""
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+            "fieldSelector": fields,
+        }
+        headers = {"Accept": _accept(metadata_only), "Accept-Encoding": "identity"}
+        # Bookmarks come every minute, so a longer silence is a dead connection.
+        response = self._send("GET", with_query(self.path(kind, namespace), query), headers, 100)
+        pending = b""
+        try:
+            for chunk in response.stream(65536):
+                *lines, pending = (pending + chunk).split(b"\n")
+                yield from map(_decode, filter(None, lines))
+        except _TRANSPORT_ERRORS as error:
+            raise self._unreachable(error) from error
+        finally:
+            response.close()
+
+    def _write(self, method: str, path: str, obj: Json, content_type: str = _JSON, **query: str) -> Json:
+        target = with_query(path, {"fieldManager": "gpuledger", **query})
+        return _decode(self._read(method, target, {"Content-Type": content_type, "Accept": _JSON}, body=obj))
+
+    def _path_of(self, kind: Kind, obj: Json) -> str:
+        return self.path(kind, text(obj, "metadata", "namespace"), text(obj, "metadata", "name"))
+
+    def replace(self, kind: Kind, obj: Json) -> Json:
+        """Fails with 409 if the object has changed since its `resourceVersion` was read."""
+        return self._write("PUT", self._path_of(kind, obj), obj)
+
+    def apply(self, kind: Kind, obj: Json) -> Json:
+        """Server-side apply. Unlike a POST, it can create under a role that names one object."""
+        return self._write("PATCH", self._path_of(kind, obj), obj, "application/apply-patch+yaml")
+
+    def dry_run_create(self, kind: Kind, obj: Json) -> Json:
+        """The object as admission would leave it. Nothing is stored."""
+        return self._write("POST", self.path(kind, text(obj, "metadata", "namespace")), obj, dryRun="All")
+
+
+class Proxy:
+    """A pod's or a Service's port, reached through the API server."""
+
+    def __init__(self, client: Client, kind: Kind, namespace: str, name: str, port: str, scheme: str = "") -> None:
+        self._client = client
+        self._path = client.path(kind, namespace, ":".join(filter(None, (scheme, name, port)))) + "/proxy"
+        self.name = f"{namespace}/{name}:{port}"
+
+    def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = 10) -> bytes:
+        return self._client.fetch(self._path + path, query, timeout)

@@ -1,0 +1,58 @@
+"""YuniKorn's REST API: the queue that an application really runs in, and each queue's limits."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import quote
+
+import orjson
+
+from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.http import Fetcher
+from gpuledger.workloads.objects import Json, mapping, mappings, text
+
+_PARTITION = "/ws/v1/partition/default"
+
+
+class QueueLimits(NamedTuple):
+    """Resource names to amounts. YuniKorn leaves out what is not set."""
+
+    name: str
+    guaranteed: Json
+    maximum: Json
+
+
+class YuniKorn:
+    def __init__(self, service: Fetcher, timeout: float = 5) -> None:
+        self._service, self._timeout = service, timeout
+        self.name = service.name
+
+    def _get(self, path: str) -> object:
+        try:
+            return orjson.loads(self._service.fetch(_PARTITION + path, timeout=self._timeout))
+        except orjson.JSONDecodeError as error:
+            raise ApiError(f"{self.name} does not answer as YuniKorn's REST API (port 9080) does") from error
+
+    def queue_of(self, application_id: str) -> str | None:
+        """None for an application that YuniKorn does not know."""
+        if application_id in (".", ".."):
+            return None
+        try:
+            return text(self._get(f"/application/{quote(application_id, safe='')}"), "queueName") or None
+        except ApiError as error:
+            if error.not_found:
+                return None
+            raise
+
+    def active_queues(self) -> dict[str, str]:
+        """The queue of every live application, by application id."""
+        applications = mappings(self._get("/applications/active"))
+        return {text(application, "applicationID"): text(application, "queueName") for application in applications}
+
+    def queues(self) -> list[QueueLimits]:
+        return list(_flatten(mapping(self._get("/queues"))))
+
+
+def _flatten(queue: Json) -> Iterator[QueueLimits]:
+    yield QueueLimits(text(queue, "queuename"), mapping(queue, "guaranteedResource"), mapping(queue, "maxResource"))
+    for child in mappings(queue, "children"):
+        yield from _flatten(child)

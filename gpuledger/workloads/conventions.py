@@ -1,0 +1,11 @@
+"""What an operator adds to the built-in tables."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Conventions:
+    job_labels: tuple[str, ...] = ()
+    queue_labels: tuple[str, ...] = ()
+    team_labels: tuple[str, ...] = ()
+    gpu_resources: tuple[str, ...] = ()

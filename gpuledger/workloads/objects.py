@@ -1,0 +1,117 @@
+"""Tolerant access to raw Kubernetes JSON: a field that is missing, null or of the wrong type reads as empty."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+
+
+def field(value: object, *path: str) -> Any:
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def mapping(value: object, *path: str) -> Json:
+    found = field(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def sequence(value: object, *path: str) -> list[Any]:
+    found = field(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def mappings(value: object, *path: str) -> list[Json]:
+    found = field(value, *path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def text(value: object, *path: str) -> str:
+    found = field(value, *path)
+    return found if isinstance(found, str) else ""
+
+
+def strings(value: object, *path: str) -> dict[str, str]:
+    return {key: item for key, item in mapping(value, *path).items() if isinstance(item, str)}
+
+
+def timestamp(value: object, *path: str) -> float | None:
+    try:
+        return datetime.fromisoformat(text(value, *path)).timestamp()
+    except ValueError:
+        return None
+
+
+def only(source: Json, *keys: str) -> Json:
+    return {key: source[key] for key in keys if key in source}
+
+
+def api_group(obj: Json) -> str:
+    return text(obj, "apiVersion").rpartition("/")[0]
+
+
+def is_finished(pod: Json) -> bool:
+    return text(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+class Owner(NamedTuple):
+    group: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+@dataclass(slots=True)
+class Meta:
+    """An object's metadata. `owner` is its controller, and is empty where it has none."""
+
+    name: str
+    generate_name: str
+    namespace: str
+    uid: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    owner: Owner
+
+    @classmethod
+    def of(cls, obj: Json, namespace: str = "") -> "Meta":
+        metadata = mapping(obj, "metadata")
+        owner = Owner()
+        for reference in mappings(metadata, "ownerReferences"):
+            if reference.get("controller") is True:
+                owner = Owner(
+                    api_group(reference), text(reference, "kind"), text(reference, "name"), text(reference, "uid")
+                )
+        return cls(
+            text(metadata, "name"),
+            text(metadata, "generateName"),
+            namespace or text(metadata, "namespace"),
+            text(metadata, "uid"),
+            strings(metadata, "labels"),
+            strings(metadata, "annotations"),
+            owner,
+        )
+
+    @property
+    def display_name(self) -> str:
+        return self.name or self.generate_name.rstrip("-")
+
+    def label(self, *keys: str) -> str:
+        """The first of these labels that has a value."""
+        for key in keys:
+            if value := self.labels.get(key):
+                return value
+        return ""
+
+    def annotation(self, *keys: str) -> str:
+        for key in keys:
+            if value := self.annotations.get(key):
+                return value
+        return ""
+
+    def either(self, key: str) -> str:
+        return self.labels.get(key) or self.annotations.get(key, "")

@@ -1,0 +1,276 @@
+"""What a pod asks for: each container's GPUs, and the pod's total by the scheduler's arithmetic."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import Enum, auto
+from typing import NamedTuple, TypeVar
+
+from gpuledger.workloads.claims import PodClaim, pod_claims
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.kinds import Lookup
+from gpuledger.workloads.nodes import Constraints, NodePool
+from gpuledger.workloads.objects import Json, Meta, mapping, mappings, text
+from gpuledger.workloads.quantity import InvalidObjectError, amount, parse_quantity, whole_number
+from gpuledger.workloads.sharing import ALIYUN_MEMORY, VOLCANO_NUMBER, WHOLE_GPU, Sharing, counts_devices
+
+SIDECAR_NAME = "gpuledger-reader"
+KAI_FRACTION = "gpu-fraction"
+KAI_MEMORY = "gpu-memory"
+
+T = TypeVar("T")
+Number = TypeVar("Number", int, float, Decimal)
+
+
+class Stage(Enum):
+    INIT = auto()
+    SIDECAR = auto()
+    MAIN = auto()
+
+
+class FractionScheme(NamedTuple):
+    """A scheduler that hands out parts of a card. Naming any of its resources asks for a part."""
+
+    devices: str
+    percentages: tuple[str, ...]
+    others: tuple[str, ...]
+
+
+FRACTION_SCHEMES = (
+    FractionScheme(WHOLE_GPU, ("nvidia.com/gpucores", "nvidia.com/gpumem-percentage"), ("nvidia.com/gpumem",)),
+    FractionScheme(
+        VOLCANO_NUMBER,
+        ("volcano.sh/vgpu-cores", "volcano.sh/vgpu-memory-percentage"),
+        (VOLCANO_NUMBER, "volcano.sh/vgpu-memory"),
+    ),
+    FractionScheme("", (), (ALIYUN_MEMORY,)),
+)
+_FRACTION_RESOURCES = {name for scheme in FRACTION_SCHEMES for name in (*scheme.percentages, *scheme.others)}
+
+
+class Ask(NamedTuple):
+    """One container's request for one resource, or for one request of one claim."""
+
+    source: str
+    devices: int | None
+    sharing: Sharing | None
+    mig_profile: str = ""
+    replicas: int | None = None
+    share: float | None = None  # all its devices together, in whole cards
+    claim: PodClaim | None = None
+
+
+class Demand(NamedTuple):
+    """Several asks as one. None, and the empty profile, are not known or not the same for all."""
+
+    devices: int | None = 0
+    sharing: Sharing | None = None
+    mig_profile: str = ""
+    replicas: int | None = None
+    share: float | None = None
+
+
+@dataclass(slots=True)
+class ContainerRequest:
+    name: str
+    stage: Stage
+    asks: list[Ask]
+    resources: dict[str, int] = field(default_factory=dict)
+    claims: list[str] = field(default_factory=list)
+
+    @property
+    def demand(self) -> Demand:
+        return _demand(self.asks)
+
+
+@dataclass(slots=True)
+class PodRequest:
+    containers: list[ContainerRequest]  # those that ask for a GPU
+    claims: dict[str, PodClaim]
+    asks: list[Ask]  # each resource and claim request once, at the pod's effective amount
+
+    @property
+    def demand(self) -> Demand:
+        return _demand(self.asks)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"container {container.name} asks for {ask.devices} shared replicas of {ask.source}: "
+            "they may be one card, or the node may refuse the pod"
+            for container in self.containers
+            for ask in container.asks
+            if ask.claim is None
+            and ask.sharing in (Sharing.TIME_SLICING, Sharing.MPS, Sharing.SHARED)
+            and (ask.devices or 0) > 1
+        ]
+
+
+def staged_containers(spec: Json) -> Iterator[tuple[Json, Stage]]:
+    for container in mappings(spec, "initContainers"):
+        yield container, Stage.SIDECAR if container.get("restartPolicy") == "Always" else Stage.INIT
+    for container in mappings(spec, "containers"):
+        yield container, Stage.MAIN
+
+
+def is_our_sidecar(container: Json, stage: Stage) -> bool:
+    return (
+        stage is Stage.SIDECAR and container.get("name") == SIDECAR_NAME and container.get("command") == [SIDECAR_NAME]
+    )
+
+
+def effective(amounts: Iterable[tuple[Stage, Number]], zero: Number) -> Number:
+    """The scheduler's figure: all that runs together, or the largest init container beside the sidecars before it."""
+    sidecars = main = init_peak = zero
+    for stage, value in amounts:
+        if stage is Stage.INIT:
+            init_peak = max(init_peak, sidecars + value)
+        elif stage is Stage.SIDECAR:
+            sidecars += value
+        else:
+            main += value
+    return max(sidecars + main, init_peak)
+
+
+def _total(values: Iterable[Number | None]) -> Number | None:
+    total = None
+    for value in values:
+        if value is None:
+            return None
+        total = value if total is None else total + value
+    return total
+
+
+def _same(values: Iterable[T]) -> T | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+def _demand(asks: Sequence[Ask]) -> Demand:
+    if not asks:
+        return Demand()
+    if len(asks) == 1:
+        return Demand(*asks[0][1:6])
+    sharings = {ask.sharing for ask in asks}
+    if len(sharings) > 1 and None not in sharings:
+        sharings = {Sharing.DEPENDS_ON_NODE if Sharing.DEPENDS_ON_NODE in sharings else Sharing.SHARED}
+    profile = _same(ask.mig_profile for ask in asks) or ""
+    devices, share = _total(ask.devices for ask in asks), _total(ask.share for ask in asks)
+    return Demand(devices, _same(sharings), profile, _same(ask.replicas for ask in asks), share)
+
+
+def _gpu_resources(container: Json, conventions: Conventions) -> dict[str, int]:
+    resources = mapping(container, "resources")
+    asked = mapping(resources, "limits") | mapping(resources, "requests")
+    return {
+        name: count
+        for name, value in asked.items()
+        if (name in _FRACTION_RESOURCES or counts_devices(str(name), conventions))
+        and (count := whole_number(name, value))
+    }
+
+
+def _resource_asks(resources: dict[str, int], spec: Json, nodes: NodePool) -> list[Ask]:
+    asks = []
+    counted = dict(resources)
+    if not _FRACTION_RESOURCES.isdisjoint(resources):
+        for scheme in FRACTION_SCHEMES:
+            if named := [name for name in (*scheme.percentages, *scheme.others) if counted.pop(name, 0)]:
+                counted.pop(scheme.devices, None)
+                devices = resources.get(scheme.devices, 1)
+                percent = next((min(resources[name], 100) for name in scheme.percentages if name in named), None)
+                share = devices * percent / 100 if percent else None
+                asks.append(Ask(scheme.devices or named[0], devices, Sharing.FRACTION, share=share))
+    for name, devices in counted.items():
+        offer = nodes.offer(name, Constraints.of(spec))
+        share = devices * offer.share if offer.share else None
+        asks.append(Ask(name, devices, offer.sharing, offer.mig_profile, offer.replicas, share))
+    return asks
+
+
+def kai_ask(pod: Meta, spec: Json) -> tuple[str, Ask] | None:
+    """KAI's fractions are annotations, with no resource. Returns the container that they are for."""
+    fraction, memory = pod.annotation(KAI_FRACTION), pod.annotation(KAI_MEMORY)
+    # `gpu-memory` is too plain a key to be KAI's unless it holds what KAI accepts.
+    if not fraction and not memory.isdecimal():
+        return None
+    if fraction and not 0 < amount(KAI_FRACTION, fraction) <= 1:
+        raise InvalidObjectError(KAI_FRACTION, fraction, "a fraction of one card")
+    devices = whole_number("gpu-fraction-num-devices", pod.annotation("gpu-fraction-num-devices") or None, 1)
+    share = devices * float(parse_quantity(fraction) or 0) or None
+    first = next((text(container, "name") for container in mappings(spec, "containers")), "")
+    ask = Ask(KAI_FRACTION if fraction else KAI_MEMORY, devices, Sharing.FRACTION, share=share)
+    return pod.annotation("gpu-fraction-container-name") or first, ask
+
+
+def _claim_asks(entry: str, claim: PodClaim) -> Iterator[Ask]:
+    if claim.requests is None:
+        yield Ask(f"{entry}/", None, None, claim=claim)
+    for request in claim.requests or ():
+        # Other pods can name the same claim, so only one made from a template is known to be the pod's own.
+        sharing = request.sharing or (Sharing.EXCLUSIVE if claim.from_template else None)
+        whole = claim.from_template and not request.is_mig and sharing is not Sharing.FRACTION
+        share = float(request.devices) if whole and request.devices else None
+        yield Ask(f"{entry}/{request.name}", request.devices, sharing, request.mig_profile, share=share, claim=claim)
+
+
+def _add_claims(containers: list[tuple[Json, ContainerRequest]], claims: dict[str, PodClaim]) -> list[Ask]:
+    """Give each container its claims' asks, and return the pod's: a claim counts once, used or not."""
+    asks = {ask.source: ask for entry, claim in claims.items() for ask in _claim_asks(entry, claim)}
+    used: list[tuple[ContainerRequest, str]] = []
+    for container, request in containers:
+        sources: dict[str, None] = {}
+        for reference in mappings(container, "resources", "claims"):
+            entry, wanted = text(reference, "name"), text(reference, "request")
+            for source in asks:
+                of_entry, _, name = source.partition("/")
+                if of_entry == entry and (not wanted or name in (wanted, "")):
+                    sources[source] = None
+        used += [(request, source) for source in sources]
+        request.claims = list(dict.fromkeys(source.partition("/")[0] for source in sources))
+    users = Counter(source for request, source in used if request.stage is not Stage.INIT)
+    for request, source in used:
+        ask = asks[source]
+        if users[source] > 1 and request.stage is not Stage.INIT:
+            sharing = Sharing.SHARED if ask.sharing in (Sharing.EXCLUSIVE, None) else ask.sharing
+            ask = ask._replace(sharing=sharing, share=ask.share and ask.share / users[source])
+        request.asks.append(ask)
+    return list(asks.values())
+
+
+def _effective_asks(containers: Sequence[ContainerRequest]) -> list[Ask]:
+    by_resource: dict[str, list[tuple[Stage, Ask]]] = defaultdict(list)
+    for container in containers:
+        for ask in container.asks:
+            by_resource[ask.source].append((container.stage, ask))
+    merged = []
+    for source, staged in by_resource.items():
+        if len(staged) == 1:
+            merged.append(staged[0][1])
+            continue
+        asks = [ask for _, ask in staged]
+        devices = effective(((stage, ask.devices or 0) for stage, ask in staged), 0)
+        share = effective(((stage, ask.share or 0.0) for stage, ask in staged), 0.0)
+        known = all(ask.share for ask in asks)
+        merged.append(Ask(source, *_demand(asks)._replace(devices=devices, share=share if known else None)))
+    return merged
+
+
+def gpu_request(pod: Meta, spec: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> PodRequest:
+    """Raises InvalidObjectError for an amount that no cluster would accept."""
+    kai = kai_ask(pod, spec)
+    containers = []
+    for container, stage in staged_containers(spec):
+        resources = _gpu_resources(container, conventions)
+        if is_our_sidecar(container, stage) and not resources:
+            continue  # it lists the pod's claims only to see the cards
+        request = ContainerRequest(text(container, "name"), stage, _resource_asks(resources, spec, nodes), resources)
+        if kai and kai[0] == request.name:
+            request.asks.append(kai[1])
+        containers.append((container, request))
+    asks = _effective_asks([request for _, request in containers])
+    claims = pod_claims(spec, pod.namespace, lookup, conventions)
+    if claims:
+        asks += _add_claims(containers, claims)
+    return PodRequest([request for _, request in containers if request.asks], claims, asks)
