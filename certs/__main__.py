@@ -1,0 +1,3 @@
+from certs.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Admission: the Flask app, the review envelope, the patch, sidecar injection and TLS serving."""

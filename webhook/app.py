@@ -1,0 +1,58 @@
+"""The Flask app: `POST /mutate`."""
+
+import logging
+from collections.abc import Callable
+
+from flask import Flask, Response, request
+from werkzeug.exceptions import HTTPException
+
+from webhook import review
+from webhook.lookups import WouldWaitError
+from webhook.metrics import Metrics
+from webhook.mutation import Cluster, Settings, mutate
+from webhook.patch import difference
+
+log = logging.getLogger(__name__)
+
+# The API server takes 3 MiB, and a review of an UPDATE holds the object twice.
+MAX_BODY_BYTES = 7 * 1024 * 1024
+# The server first calls the app on its event loop. If the app answers WOULD_WAIT, it calls again from a thread, with
+# the time.monotonic() by which to give up on direct reads under this WSGI key.
+DEADLINE_KEY = "gpuledger.deadline"
+WOULD_WAIT = 503
+
+
+def create_app(view: Callable[[float | None], Cluster], settings: Settings, metrics: Metrics) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
+
+    def refuse(message: str, status: int) -> Response:
+        metrics.reviews["bad_request"].inc()
+        return Response(message + "\n", status, content_type="text/plain; charset=utf-8")
+
+    @app.errorhandler(HTTPException)
+    def plain_error(error: HTTPException) -> Response:
+        return refuse(f"{error.name}; send an AdmissionReview of at most 7 MiB to POST /mutate", error.code or 400)
+
+    @app.post("/mutate")
+    def mutate_route() -> Response:
+        if request.mimetype != "application/json":
+            return refuse("the content type must be application/json", 415)
+        try:
+            asked = review.parse(request.get_data())
+        except review.BadReviewError as error:
+            return refuse(str(error), 400)
+        try:
+            done = mutate(asked, view(request.environ.get(DEADLINE_KEY)), settings)
+            patch = difference(asked.obj, done.obj)
+            answer = review.allow(asked.uid, patch, done.warnings)
+            outcome = "injected" if done.injected else "patched" if patch else "unchanged"
+        except WouldWaitError:
+            return Response(status=WOULD_WAIT)
+        except Exception:
+            log.exception("admitted a %.40s unchanged after a fault (review %.40s)", asked.kind, asked.uid)
+            answer, outcome = review.allow(asked.uid), "fault"
+        metrics.reviews[outcome].inc()
+        return Response(answer, content_type="application/json")
+
+    return app

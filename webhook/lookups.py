@@ -1,0 +1,183 @@
+"""What the webhook knows of the cluster: watch caches, and a bounded direct read where one misses."""
+
+import re
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from gpuledger.cluster.cache import State, WatchCache
+from gpuledger.cluster.client import Client
+from gpuledger.cluster.errors import ApiError
+from gpuledger.workloads import kinds
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.identity import parent_essentials
+from gpuledger.workloads.kinds import Kind
+from gpuledger.workloads.nodes import GpuNode, NodePool, gpu_node
+from gpuledger.workloads.objects import Json, mapping, only, text
+from gpuledger.workloads.sidecar import LABEL as SIDECAR_LABEL
+from webhook.metrics import Metrics
+from webhook.sidecar_fit import Surroundings
+
+T = TypeVar("T")
+V = TypeVar("V")
+
+READ_BUDGET = 0.2  # seconds for all of one review's direct reads
+_REMEMBER_SECONDS = 1.0  # a gang's pods share one read, also of an object that is not there
+_NATIVE_SIDECARS = (1, 29)
+
+
+class WouldWaitError(Exception):
+    """The answer needs a direct read, and the caller must not wait: it is on the event loop."""
+
+
+class _Node(NamedTuple):
+    gpus: GpuNode
+    kubelet: tuple[int, ...]
+
+
+def _release(version: str) -> tuple[int, ...]:
+    match = re.match(r"v?(\d+)\.(\d+)", version)
+    return (int(match[1]), int(match[2])) if match else _NATIVE_SIDECARS
+
+
+def _node(node: Json, conventions: Conventions) -> _Node | None:
+    gpus = gpu_node(node, conventions)
+    return gpus and _Node(gpus, _release(text(node, "status", "nodeInfo", "kubeletVersion")))
+
+
+def _spec_only(*keys: str) -> Callable[[Json], Json]:
+    return lambda obj: {"spec": only(mapping(obj, "spec"), *keys)}
+
+
+def _namespace(obj: Json) -> Json:
+    return {"metadata": {"labels": only(mapping(obj, "metadata", "labels"), SIDECAR_LABEL)}}
+
+
+def _policy(obj: Json) -> Json:
+    return {"metadata": only(mapping(obj, "metadata"), "name", "namespace"), **only(obj, "spec", "status")}
+
+
+def _by_namespace(objects: Iterable[Json]) -> dict[str, list[Json]]:
+    grouped = defaultdict(list)
+    for obj in objects:
+        grouped[text(obj, "metadata", "namespace")].append(obj)
+    return grouped
+
+
+class _Derived(Generic[T, V]):
+    """A value made from a cache's contents, and made again only when they change."""
+
+    def __init__(self, cache: WatchCache[T], make: Callable[[list[T]], V]) -> None:
+        self.cache, self._make = cache, make
+        self._made = cache.revision, make([])
+
+    def get(self) -> V:
+        if self._made[0] != (revision := self.cache.revision):
+            self._made = revision, self._make(self.cache.values())
+        return self._made[1]
+
+
+class Caches:
+    def __init__(self, client: Client, conventions: Conventions, metrics: Metrics, for_sidecar: bool) -> None:
+        self._client, self._metrics = client, metrics
+        parent = partial(parent_essentials, conventions=conventions)
+        objects = [WatchCache(client, kind, parent, metadata_only=True) for kind in kinds.JOB_KINDS.values()]
+        objects += [
+            WatchCache(client, kinds.POD_GROUP, _spec_only("queue")),
+            WatchCache(client, kinds.CLAIM_TEMPLATE, _spec_only("spec")),
+            WatchCache(client, kinds.RESOURCE_CLAIM, _spec_only("devices")),
+        ]
+        nodes = WatchCache(client, kinds.NODE, partial(_node, conventions=conventions))
+        self.pool = _Derived(nodes, lambda found: NodePool(node.gpus for node in found))
+        self._oldest_kubelet = _Derived(nodes, lambda found: min([_NATIVE_SIDECARS, *(node.kubelet for node in found)]))
+        self._limit_ranges = _Derived(WatchCache(client, kinds.LIMIT_RANGE, _policy), _by_namespace)
+        self._quotas = _Derived(WatchCache(client, kinds.RESOURCE_QUOTA, _policy), _by_namespace)
+        self._server_release: tuple[int, ...] | None = None
+        self._for_sidecar = for_sidecar
+        self.all: list[WatchCache[Any]] = [nodes, *objects]
+        if for_sidecar:
+            objects.append(WatchCache(client, kinds.NAMESPACE, _namespace, metadata_only=True))
+            self.all += [objects[-1], self._limit_ranges.cache, self._quotas.cache]
+        self.objects = {cache.kind: cache for cache in objects}
+        self._readers = ThreadPoolExecutor(8, "direct-read")
+        self._reads: dict[tuple[Kind, str, str, str], tuple[float, Future[Json | None]]] = {}
+        self._lock = threading.Lock()
+
+    def start(self) -> None:
+        for cache in self.all:
+            cache.start()
+        if self._for_sidecar:
+            threading.Thread(target=self._learn_server_release, daemon=True).start()
+
+    def _learn_server_release(self) -> None:
+        while self._server_release is None:
+            try:
+                self._server_release = _release(text(self._client.get_path("/version"), "gitVersion"))
+            except ApiError:
+                time.sleep(2)
+
+    @property
+    def settled(self) -> bool:
+        return all(cache.settled.is_set() for cache in self.all)
+
+    def surroundings(self, namespace: str) -> Surroundings:
+        blind = (State.STARTING, State.FORBIDDEN)
+        if self._server_release is None or self._limit_ranges.cache.state in blind or self._quotas.cache.state in blind:
+            return Surroundings(obstacle="the namespace's quotas and LimitRanges could not be read")
+        if min(self._server_release, self._oldest_kubelet.get()) < _NATIVE_SIDECARS:
+            return Surroundings(obstacle="native sidecars need Kubernetes 1.29, on the GPU nodes too")
+        return Surroundings(self._limit_ranges.get().get(namespace, ()), self._quotas.get().get(namespace, ()))
+
+    def read(self, cache: WatchCache[Json], namespace: str, name: str, uid: str) -> Future[Json | None]:
+        key, now = (cache.kind, namespace, name, uid), time.monotonic()
+        with self._lock:
+            while self._reads and (oldest := next(iter(self._reads))) and self._reads[oldest][0] < now:
+                del self._reads[oldest]
+            if key not in self._reads:
+                read = self._readers.submit(self._read, cache, namespace, name, now + READ_BUDGET)
+                self._reads[key] = now + _REMEMBER_SECONDS, read
+            return self._reads[key][1]
+
+    def _read(self, cache: WatchCache[Json], namespace: str, name: str, deadline: float) -> Json | None:
+        found, outcome = None, "failed"
+        try:
+            if time.monotonic() < deadline:  # else it queued behind a slow server, and nobody waits for it now
+                found = self._client.get(
+                    cache.kind, namespace, name, metadata_only=cache.metadata_only, timeout=READ_BUDGET
+                )
+                outcome = "found" if found else "missing"
+        except ApiError as error:
+            outcome = "forbidden" if error.forbidden else "failed"
+        self._metrics.direct_reads.labels(outcome).inc()
+        return found and cache.reduce(found)
+
+
+class View:
+    """The cluster as one review sees it. With no deadline, it must not wait at all."""
+
+    def __init__(self, caches: Caches, deadline: float | None) -> None:
+        self._caches, self._deadline = caches, deadline
+        self.nodes = caches.pool.get
+        self.surroundings = caches.surroundings
+
+    def find(self, kind: Kind, namespace: str, name: str, uid: str = "") -> Json | None:
+        cache = self._caches.objects.get(kind)
+        if cache is None or not name:
+            return None
+        found = cache.get(namespace, name)
+        if found is not None and (not uid or text(found, "metadata", "uid") == uid):
+            return found
+        if cache.state is State.FORBIDDEN:
+            return None
+        read = self._caches.read(cache, namespace, name, uid)
+        if self._deadline is None and not read.done():
+            raise WouldWaitError
+        try:
+            found = read.result(max((self._deadline or 0) - time.monotonic(), 0))
+        except TimeoutError:
+            return None
+        return found if not uid or text(found, "metadata", "uid") == uid else None

@@ -1,0 +1,144 @@
+"""What admission makes of a pod or a job object. Pure: it edits a copy, and never sees HTTP."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from gpuledger.workloads.annotations import POD_KEYS, pod_annotations
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.frameworks import in_distributed_job
+from gpuledger.workloads.identity import USER_ANNOTATION, identify, submitter
+from gpuledger.workloads.jobs import pod_template
+from gpuledger.workloads.kinds import NAMESPACE, NO_LOOKUP, Lookup, job_kind_name
+from gpuledger.workloads.nodes import NO_NODES, NodePool
+from gpuledger.workloads.objects import Json, Meta, mapping, text
+from gpuledger.workloads.quantity import InvalidObjectError
+from gpuledger.workloads.requests import PodRequest, gpu_request
+from gpuledger.workloads.sidecar import LABEL as SIDECAR_LABEL
+from webhook import sidecar
+from webhook.review import Request
+from webhook.sidecar import SidecarSettings
+from webhook.sidecar_fit import Surroundings, obstacle
+
+ANNOTATION_BYTES = 256 * 1024  # the API server's limit on all of an object's annotations
+_POD_KEYS = frozenset(POD_KEYS)
+
+
+class Cluster(Lookup, Protocol):
+    def nodes(self) -> NodePool: ...
+
+    def surroundings(self, namespace: str) -> Surroundings: ...
+
+
+class NoCluster:
+    """Look-ups are off."""
+
+    find = NO_LOOKUP.find
+
+    def nodes(self) -> NodePool:
+        return NO_NODES
+
+    def surroundings(self, namespace: str) -> Surroundings:
+        return Surroundings()
+
+
+@dataclass(frozen=True)
+class Settings:
+    conventions: Conventions = field(default_factory=Conventions)
+    sidecar: SidecarSettings | None = None
+
+
+class Mutation(NamedTuple):
+    obj: Json
+    warnings: list[str]
+    injected: bool = False
+
+
+def _size(annotations: Mapping[str, object]) -> int:
+    return len("".join([*annotations, *map(str, annotations.values())]).encode())
+
+
+def _annotated(obj: Json, ours: Mapping[str, str], owned: Collection[str]) -> Mutation:
+    """Every key that is ours is set anew or removed, so a forged or stale value does not survive."""
+    metadata = mapping(obj, "metadata")
+    present = mapping(metadata, "annotations")
+    annotations = {key: value for key, value in present.items() if key not in owned}
+    warnings = []
+    if _size(annotations) + _size(ours) <= ANNOTATION_BYTES:
+        annotations.update(ours)
+    else:
+        warnings.append("some annotations were left out: the object's own are near the limit of 256 KiB")
+        room = ANNOTATION_BYTES - _size(annotations)
+        for key, value in ours.items():
+            if (size := _size({key: value})) <= room:
+                annotations[key] = value
+                room -= size
+    if annotations == present:
+        return Mutation(obj, warnings)
+    return Mutation(obj | {"metadata": metadata | {"annotations": annotations}}, warnings)
+
+
+def _wants_sidecar(pod: Meta, cluster: Cluster) -> bool:
+    choice = pod.label(SIDECAR_LABEL) or text(
+        cluster.find(NAMESPACE, "", pod.namespace), "metadata", "labels", SIDECAR_LABEL
+    )
+    return choice == "true"
+
+
+def _with_sidecar(done: Mutation, pod: Meta, request: PodRequest, cluster: Cluster, settings: Settings) -> Mutation:
+    spec = mapping(done.obj, "spec")
+    if settings.sidecar is None:
+        asked = pod.label(SIDECAR_LABEL) == "true"
+        done.warnings.extend(["no sidecar: this installation does not allow it (sidecar.enabled)"] if asked else [])
+        return done
+    if sidecar.is_injected(spec) or not _wants_sidecar(pod, cluster):
+        return done
+    container = sidecar.container(spec, request, settings.sidecar)
+    if reason := obstacle(spec, container, cluster.surroundings(pod.namespace)):
+        return Mutation(done.obj, [*done.warnings, f"no sidecar: {reason}"])
+    return Mutation(done.obj | {"spec": sidecar.inject(spec, container)}, done.warnings, injected=True)
+
+
+def _mutate_pod(review: Request, cluster: Cluster, settings: Settings) -> Mutation:
+    pod, spec = Meta.of(review.obj, review.namespace), mapping(review.obj, "spec")
+    if "kubernetes.io/config.mirror" in pod.annotations:
+        return Mutation(review.obj, [])
+    try:
+        request = gpu_request(pod, spec, cluster, cluster.nodes(), settings.conventions)
+        warnings = request.warnings
+    except InvalidObjectError as error:
+        request, warnings = None, [f"the GPU request was not recorded: {error}"]
+    if request is not None and not request.asks and not in_distributed_job(pod):
+        return _annotated(review.obj, {}, _POD_KEYS)
+    identity = identify(pod, spec, cluster, settings.conventions, review.username)
+    done = _annotated(review.obj, pod_annotations(identity, request), _POD_KEYS)
+    done.warnings.extend(warnings)
+    if request is None or not request.containers or identity.is_placeholder:
+        return done
+    return _with_sidecar(done, pod, request, cluster, settings)
+
+
+def _may_have_annotated_pods(template: Json, conventions: Conventions) -> bool:
+    pod = Meta.of(template)
+    try:
+        request = gpu_request(pod, mapping(template, "spec"), NO_LOOKUP, NO_NODES, conventions)
+    except InvalidObjectError:
+        return True
+    return bool(request.asks)
+
+
+def _mutate_job(review: Request, kind: str, settings: Settings) -> Mutation:
+    """Only the object's own metadata: a change to its pod template would start a rollout, and GitOps would fight it."""
+    user = submitter(review.username, Meta.of(review.obj, review.namespace))
+    template = pod_template(kind, review.obj)
+    wanted = user and (template is None or _may_have_annotated_pods(template, settings.conventions))
+    return _annotated(review.obj, {USER_ANNOTATION: user} if wanted else {}, (USER_ANNOTATION,))
+
+
+def mutate(review: Request, cluster: Cluster, settings: Settings) -> Mutation:
+    if review.is_create and review.obj:
+        if (review.group, review.kind) == ("", "Pod"):
+            return _mutate_pod(review, cluster, settings)
+        if kind := job_kind_name(review.group, review.kind):
+            return _mutate_job(review, kind, settings)
+    return Mutation(review.obj, [])
