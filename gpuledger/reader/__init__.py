@@ -1,0 +1,1 @@
+"""The reader: driver + /proc + kubelet + pods -> one scene -> pure attribution -> ledger -> metrics."""

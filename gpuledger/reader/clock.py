@@ -1,0 +1,13 @@
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Clock(NamedTuple):
+    """The driver stamps its samples with wall time, which can step. Durations come from the other."""
+
+    wall: Callable[[], float]
+    monotonic: Callable[[], float]
+
+
+SYSTEM_CLOCK = Clock(time.time, time.monotonic)

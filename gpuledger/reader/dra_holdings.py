@@ -1,0 +1,174 @@
+"""Holdings under DRA: from the kubelet's (pool, device), through the node's slices and the claims. Pure."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from gpuledger.reader.allocations import ClaimedDevice
+from gpuledger.reader.device_ids import Inventory, Parsed, Part, Unit
+from gpuledger.reader.pods import Pod
+from gpuledger.reader.scene import Container, Holding
+from gpuledger.schema import Allocator
+from gpuledger.workloads.claims import configured_sharing
+from gpuledger.workloads.objects import Json, field, mapping, mappings, only, text
+from gpuledger.workloads.quantity import parse_quantity
+from gpuledger.workloads.requests import SIDECAR_NAME, is_our_sidecar
+from gpuledger.workloads.sharing import DRA_DRIVER, Sharing, mig_fraction
+
+
+class Offered(NamedTuple):
+    """A device of a ResourceSlice. Its name holds the minor number and is never parsed."""
+
+    pool: str
+    name: str
+    generation: int
+    card: str
+    instance: str  # empty for a whole card, and for a MIG instance that is made on demand
+    profile: str
+    model: str
+    capacity: dict[str, Decimal]
+
+
+def _short(names: Json) -> Json:
+    """A driver may spell its own attributes and capacities with its domain."""
+    return {key.removeprefix(f"{DRA_DRIVER}/"): value for key, value in names.items()}
+
+
+def offered_devices(resource_slice: Json) -> list[Offered] | None:
+    spec = mapping(resource_slice, "spec")
+    if spec.get("driver") != DRA_DRIVER:
+        return None
+    devices = []
+    for device in mappings(spec, "devices"):
+        details = mapping(device, "basic") or device  # v1beta1 nests them
+        attributes = {key: text(value, "string") for key, value in _short(mapping(details, "attributes")).items()}
+        uuid, parent = attributes.get("uuid", ""), attributes.get("parentUUID", "")
+        amounts = {
+            key: parse_quantity(field(each, "value")) for key, each in _short(mapping(details, "capacity")).items()
+        }
+        devices.append(
+            Offered(
+                text(spec, "pool", "name"),
+                text(device, "name"),
+                field(spec, "pool", "generation") or 0,
+                parent or uuid,
+                uuid if parent else "",
+                attributes.get("profile", ""),
+                attributes.get("productName", ""),
+                {key: amount for key, amount in amounts.items() if amount},
+            )
+        )
+    return devices
+
+
+def by_name(slices: Iterable[list[Offered]]) -> dict[tuple[str, str], Offered]:
+    """While a pool is being replaced, its newest generation wins."""
+    devices = sorted((device for each in slices for device in each), key=lambda device: device.generation)
+    return {(device.pool, device.name): device for device in devices}
+
+
+def claim_essentials(claim: Json) -> Json | None:
+    """None until it is allocated, so that it is asked for again."""
+    allocation = only(mapping(claim, "status", "allocation"), "devices")
+    return {"spec": mapping(claim, "spec"), "status": {"allocation": allocation}} if allocation else None
+
+
+class Use(NamedTuple):
+    """One container's use of one device of a claim, as the kubelet lists it."""
+
+    container: Container
+    pod: Pod | None
+    device: ClaimedDevice
+    claim: Json | None
+
+
+def _wanted_requests(use: Use) -> set[str] | None:
+    """The requests of the claim that the container names. None: all of them, or it is not known."""
+    found = use.pod.container(use.container.labels.container) if use.pod else None
+    if use.pod is None or found is None or use.device.claim not in use.pod.claim_names.values():
+        return None
+    references = mappings(found[0], "resources", "claims")
+    named = {
+        text(each, "request") for each in references if use.pod.claim_names.get(text(each, "name")) == use.device.claim
+    }
+    return None if "" in named else named
+
+
+def _results(use: Use) -> list[Json]:
+    """The allocation results behind a use. Empty where the container does not really hold the device."""
+    wanted = _wanted_requests(use)
+    if use.claim is None:
+        return [{}] if wanted != set() else []
+    return [
+        result
+        for result in mappings(use.claim, "status", "allocation", "devices", "results")
+        if (result.get("driver"), result.get("pool"), result.get("device")) == use.device[1:]
+        and not result.get("adminAccess")
+        and (
+            wanted is None
+            or not wanted.isdisjoint((text(result, "request"), text(result, "request").partition("/")[0]))
+        )
+    ]
+
+
+def _is_observer(use: Use) -> bool:
+    found = use.pod.container(SIDECAR_NAME) if use.pod and use.container.labels.container == SIDECAR_NAME else None
+    return found is not None and is_our_sidecar(*found)
+
+
+def _part(device: Offered | None, inventory: Inventory) -> Part:
+    if device is None or not device.card:
+        return Part("", fraction=None)
+    if not device.profile:
+        return inventory.whole(device.card)
+    shown = inventory.part(Parsed(Unit.WHOLE, device.instance)) if device.instance else None
+    memory = int(device.capacity.get("memory", 0)) or None
+    return shown or Part(device.card, device.name, device.profile, mig_fraction(device.profile, device.model), memory)
+
+
+def _consumed(result: Json, device: Offered | None) -> float | None:
+    """The part of a device with consumable capacity that one allocation takes; None where it sets no amount."""
+    consumed = _short(mapping(result, "consumedCapacity"))
+    for name in ("shares", "memory"):
+        if device and name in device.capacity and (amount := parse_quantity(consumed.get(name))):
+            return float(amount / device.capacity[name])
+    return None
+
+
+def dra_holdings(
+    uses: Sequence[Use], offered: Mapping[tuple[str, str], Offered], inventory: Inventory
+) -> Iterator[Holding]:
+    """Each allocation is held once, and split among the containers that use it."""
+    grants: dict[tuple[str, ClaimedDevice, str], list[tuple[Use, Json]]] = defaultdict(list)
+    for use in uses:
+        for result in _results(use) if use.device.driver == DRA_DRIVER else ():
+            grants[use.container.labels.namespace, use.device, text(result, "request")].append((use, result))
+    grants_a_device = Counter((device.pool, device.name) for _, device, _ in grants)
+    for (_, claimed, request), listed in grants.items():
+        # Our sidecar lists the claim only to see the card. It is the holder only where nobody else is.
+        users = [each for each in listed if not _is_observer(each[0])] or listed
+        device, (first, result) = offered.get((claimed.pool, claimed.name)), users[0]
+        part, consumed = _part(device, inventory), _consumed(result, device)
+        neighbours = grants_a_device[claimed.pool, claimed.name]
+        sharing = configured_sharing(mappings(first.claim, "status", "allocation", "devices", "config"), request)
+        if consumed is not None and consumed < 1:
+            sharing = sharing or Sharing.FRACTION
+        elif consumed is None and (result.get("shareID") or neighbours > 1):
+            sharing = sharing or Sharing.SHARED
+        sharing = sharing or (Sharing.SHARED if len(users) > 1 else Sharing.EXCLUSIVE)
+        each = (consumed or 1 / neighbours) / len(users)
+        share = part.fraction and part.fraction * each
+        memory = part.memory * each if part.profile and part.memory else None
+        for use, _ in users:
+            yield Holding(
+                use.container,
+                part.card,
+                Allocator.DRA,
+                sharing,
+                share,
+                1 / len(users),
+                part.profile,
+                memory,
+                claim=claimed.claim,
+            )

@@ -1,0 +1,84 @@
+"""Single NVML calls, with pynvml's traps evened out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pynvml
+
+from gpuledger.reader.reading import FORBIDDEN, UNSUPPORTED, Process, Sample
+
+_REASONS = {
+    pynvml.NVML_ERROR_NOT_SUPPORTED: UNSUPPORTED,
+    pynvml.NVML_ERROR_FUNCTION_NOT_FOUND: UNSUPPORTED,
+    pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH: UNSUPPORTED,
+    pynvml.NVML_ERROR_NO_PERMISSION: FORBIDDEN,
+}
+_SIZING_ATTEMPTS = 3
+
+
+def attempt(gaps: dict[str, str], figure: str, call: Callable[..., Any], *arguments: object) -> Any:
+    """The call's result; or None, with the reason noted under `figure`."""
+    try:
+        return call(*arguments)
+    except pynvml.NVMLError as error:
+        gaps[figure] = _REASONS.get(error.value) or str(error)
+        return None
+
+
+def _sized(call: Callable[..., Any], *arguments: object) -> Any:
+    """A two-call query; None where it has nothing. The list can grow between the calls, and pynvml gives up."""
+    for attempts_left in reversed(range(_SIZING_ATTEMPTS)):
+        try:
+            return call(*arguments)
+        except pynvml.NVMLError as error:
+            # NOT_FOUND is an idle card. pynvml raises SUCCESS when the sizing call finds nothing to size.
+            if error.value in (pynvml.NVML_ERROR_NOT_FOUND, pynvml.NVML_SUCCESS):
+                break
+            if error.value != pynvml.NVML_ERROR_INSUFFICIENT_SIZE or not attempts_left:
+                raise
+    return None
+
+
+def process_samples(handle: object, cursor: int) -> list[Sample]:
+    entries = _sized(pynvml.nvmlDeviceGetProcessUtilization, handle, cursor) or ()
+    return [Sample(entry.pid, entry.timeStamp, entry.smUtil) for entry in entries]
+
+
+def busy_ticks(handle: object, cursor: int) -> list[int]:
+    """The card's busy percentage at each of the driver's own samples since the cursor."""
+    _, entries = _sized(pynvml.nvmlDeviceGetSamples, handle, pynvml.NVML_GPU_UTILIZATION_SAMPLES, cursor) or (0, ())
+    return [entry.sampleValue.uiVal for entry in entries if entry.timeStamp > cursor]
+
+
+def _listed(kind: str, handle: object) -> list[Any]:
+    """Some drivers of the 535 series lack `_v3`. Its entries have the same layout as `_v2`'s."""
+    name = f"nvmlDeviceGet{kind}RunningProcesses"
+    try:
+        return _sized(getattr(pynvml, f"{name}_v3"), handle) or []
+    except pynvml.NVMLError as error:
+        if error.value != pynvml.NVML_ERROR_FUNCTION_NOT_FOUND:
+            raise
+    return _sized(getattr(pynvml, f"{name}_v2"), handle) or []
+
+
+def processes(gaps: dict[str, str], handle: object, instance: str = "") -> list[Process] | None:
+    """Compute, graphics and MPS processes. One can be in several lists, with the same memory."""
+    compute = attempt(gaps, "processes", _listed, "Compute", handle)
+    if compute is None:
+        return None
+    graphics = attempt(gaps, "graphics processes", _listed, "Graphics", handle) or []
+    clients = attempt(gaps, "MPS clients", _listed, "MPSCompute", handle) or []
+    client_pids = {entry.pid for entry in clients}
+    memory: dict[int, int | None] = {}
+    for entry in (*compute, *clients, *graphics):
+        memory[entry.pid] = memory.get(entry.pid) or entry.usedGpuMemory
+    return [Process(pid, used, instance, pid in client_pids) for pid, used in memory.items()]
+
+
+def memory(gaps: dict[str, str], handle: object) -> tuple[int | None, int | None]:
+    """Used and total. Version 1 counts the driver's reserve as used. Unified memory has neither, or a total of 0."""
+    info = attempt({}, "", pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2)
+    info = info or attempt(gaps, "memory", pynvml.nvmlDeviceGetMemoryInfo, handle)
+    if info and not info.total:
+        gaps["memory"] = UNSUPPORTED
+    return (info.used, info.total) if info and info.total else (None, None)

@@ -1,0 +1,119 @@
+"""Holdings under device plugins: NVIDIA's, GKE's, HAMi, Volcano, Aliyun, and KAI on top of them. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpuledger.reader.allocations import DeviceId
+from gpuledger.reader.device_ids import Inventory, Parsed, Part, Unit, gpu_device
+from gpuledger.reader.pods import ALIYUN_INDEX, ASSIGNMENT_ANNOTATIONS, Pod
+from gpuledger.reader.scene import Container, Holding
+from gpuledger.schema import Allocator
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.objects import mappings, text
+from gpuledger.workloads.requests import KAI_MEMORY, Ask
+from gpuledger.workloads.sharing import Sharing, mig_profile_of
+
+_MIB = 1024 * 1024
+
+
+def _number(digits: str) -> int:
+    return int(digits) if digits.isdecimal() and len(digits) < 12 else 0
+
+
+def _assigned(pod: Pod, container: str) -> list[tuple[str, int, int]]:
+    """HAMi's and Volcano's record: `UUID,type,MiB,cores`, a `:` after each device, a `;` after each container."""
+    segments = pod.meta.annotation(*ASSIGNMENT_ANNOTATIONS).removesuffix(";").split(";")
+    names = [text(each, "name") for each in mappings(pod.spec, "containers")]
+    if len(segments) > len(names):  # releases that share with init containers list those first
+        names = [text(each, "name") for each in mappings(pod.spec, "initContainers")] + names
+    devices = dict(zip(names, segments, strict=False)).get(container, "").split(":")
+    fields = [parts for device in devices if len(parts := device.split(",")) >= 4]
+    return [(parts[0].partition("[")[0], _number(parts[2]) * _MIB, _number(parts[3])) for parts in fields]
+
+
+def _fraction(container: Container, part: Part, share: float | None, memory: int, resource: str) -> Holding:
+    """A part that a scheduler chose, and that only its annotation or the pod's request records."""
+    if not share and memory and part.memory:
+        share = memory / part.memory
+    return Holding(
+        container,
+        part.card,
+        Allocator.DEVICE_PLUGIN,
+        Sharing.FRACTION,
+        min(share, 1.0) if share else None,
+        devices=1,
+        memory=memory or None,
+        resource=resource,
+        is_declared=True,
+    )
+
+
+@dataclass
+class PluginResolver:
+    inventory: Inventory
+    allocatable: Mapping[Parsed, int]
+    replica_sharing: Sharing  # the kubelet's IDs are the same under time-slicing and MPS
+    conventions: Conventions
+
+    def holdings(
+        self, container: Container, devices: Sequence[DeviceId], pod: Pod | None, ask: Ask | None, in_use: Sequence[str]
+    ) -> Iterator[Holding]:
+        """`in_use` are the cards on which the container has been seen."""
+        counts = Counter(
+            (parsed, device.resource) for device in devices if (parsed := gpu_device(device, self.conventions))
+        )
+        scheduled = {key: count for key, count in counts.items() if key[0].unit in (Unit.SLOT, Unit.MEMORY)}
+        if scheduled:
+            yield from self._scheduled(container, scheduled, pod, ask, in_use)
+        for (parsed, resource), count in counts.items():
+            if (parsed, resource) not in scheduled:
+                yield self._exact(container, parsed, resource, count)
+
+    def _exact(self, container: Container, parsed: Parsed, resource: str, count: int) -> Holding:
+        sharing = self.replica_sharing if parsed.unit is Unit.REPLICA else Sharing.EXCLUSIVE
+        part = self.inventory.part(parsed) or Part("", profile=mig_profile_of(resource), fraction=None)
+        replicas = self.allocatable.get(parsed) if parsed.unit is Unit.REPLICA else 1
+        share = part.fraction * count / replicas if part.fraction and replicas else None
+        memory = part.memory * count / replicas if part.instance and part.memory and replicas else None
+        return Holding(
+            container, part.card, Allocator.DEVICE_PLUGIN, sharing, share, count, part.profile, memory, resource
+        )
+
+    def _scheduled(
+        self,
+        container: Container,
+        ids: Mapping[tuple[Parsed, str], int],
+        pod: Pod | None,
+        ask: Ask | None,
+        in_use: Sequence[str],
+    ) -> Iterator[Holding]:
+        """The scheduler chooses the card, so the kubelet's IDs need not name it: they are the last resort."""
+        (first, resource), *_ = ids
+        named = list(dict.fromkeys([*in_use, *(parsed.uuid for parsed, _ in ids)]))
+        if first.unit is Unit.MEMORY:
+            index = pod.meta.annotation(ALIYUN_INDEX) if pod else ""
+            chosen = self.inventory.part(Parsed(Unit.WHOLE, number=_number(index))) if index.isdecimal() else None
+            part = chosen or self.inventory.whole(named[0])
+            units = self.allocatable.get(Parsed(Unit.MEMORY, part.card))
+            yield _fraction(container, part, sum(ids.values()) / units if units else None, 0, resource)
+            return
+        assigned = _assigned(pod, container.labels.container)[: sum(ids.values())] if pod else []
+        # A tenant can edit the annotation, so it may name only cards that the kubelet offers.
+        assigned = [each for each in assigned if Parsed(Unit.SLOT, each[0]) in self.allocatable]
+        for uuid, memory, cores in assigned:
+            yield _fraction(container, self.inventory.whole(uuid), cores / 100, memory, resource)
+        for uuid in () if assigned else named[: sum(ids.values())]:
+            share = ask.share / ask.devices if ask and ask.share and ask.devices else None
+            yield _fraction(container, self.inventory.whole(uuid), share, 0, resource)
+
+    def kai_holdings(
+        self, container: Container, pod: Pod, ask: Ask, reserved: Mapping[str, set[str]], in_use: Sequence[str]
+    ) -> Iterator[Holding]:
+        """`reserved` has each card that a reservation pod holds, with that pod's groups. No other card can be meant."""
+        cards = [card for card, groups in reserved.items() if groups & pod.kai_groups]
+        cards = cards or [card for card in in_use if card in reserved]
+        share = ask.share / ask.devices if ask.share and ask.devices else None
+        memory = _number(pod.meta.annotation(KAI_MEMORY)) * _MIB
+        for card in cards[: ask.devices]:
+            yield _fraction(container, self.inventory.whole(card), share, memory, ask.source)

@@ -1,0 +1,91 @@
+"""The sidecar's view of the world: its own pod, as the downward API describes it."""
+
+from collections.abc import Iterator, Mapping
+
+from gpuledger.reader.reading import Card
+from gpuledger.reader.scene import Container, Holding, Naming, Scene
+from gpuledger.schema import Allocator
+from gpuledger.workloads.annotations import recorded_identity, recorded_requests
+from gpuledger.workloads.objects import Json, text
+from gpuledger.workloads.quantity import parse_quantity
+from gpuledger.workloads.sharing import Sharing
+from gpuledger.workloads.sidecar import ANNOTATION_VARIABLES
+
+
+def _amount(request: Json, key: str) -> float | None:
+    return float(quantity) if (quantity := parse_quantity(request.get(key))) else None
+
+
+class SidecarWorld:
+    """Held figures are the pod's request, so they are marked as declared."""
+
+    def __init__(self, node: str, environment: Mapping[str, str]) -> None:
+        annotations = {key: environment.get(name, "") for name, key in ANNOTATION_VARIABLES.items()}
+        self._identity, self._requests = recorded_identity(annotations), recorded_requests(annotations)
+        self._node = node
+        self.namespace, self.pod, self.pod_uid = (
+            environment.get(f"GPULEDGER_POD_{name}", "") for name in ("NAMESPACE", "NAME", "UID")
+        )
+        self._cards_in_use: dict[str, dict[str, str]] = {}  # container -> card -> MIG profile
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"node": self._node, "namespace": self.namespace, "pod": self.pod}
+
+    def wants_pause(self) -> bool:
+        return False  # the pod itself must go before a MIG or driver change
+
+    def _container(self, name: str) -> Container:
+        container = Container.of(self._node, self.namespace, self.pod, self.pod_uid, name, self._identity)
+        return container._replace(
+            asks_for_gpu=name in self._requests, requested_sharing=text(self._requests, name, "sharing")
+        )
+
+    def _cards_of(self, name: str, cards: Mapping[str, Card]) -> dict[str, str]:
+        """Where its processes have been; or every card that shows, if it must hold them all."""
+        request = self._requests[name]
+        by_claim_alone = not any(each.get("resources") for each in self._requests.values())
+        whole = by_claim_alone or request.get("sharing") == Sharing.EXCLUSIVE
+        if len(cards) == 1 or (cards and whole and _amount(request, "count") == len(cards)):
+            return dict.fromkeys(cards, text(request, "migProfile")) | self._cards_in_use.get(name, {})
+        return self._cards_in_use.get(name) or {"": text(request, "migProfile")}
+
+    def _holdings(self, name: str, cards: Mapping[str, Card]) -> Iterator[Holding]:
+        request, held = self._requests[name], self._cards_of(name, cards)
+        share, count, sharing = _amount(request, "share"), _amount(request, "count"), text(request, "sharing")
+        for card, profile in held.items():
+            part = share and share / len(held)
+            devices = count and count / len(held)
+            if card and sharing == Sharing.EXCLUSIVE and share and count and not profile:
+                part, devices = share / count, 1
+            yield Holding(
+                self._container(name),
+                card,
+                Allocator.DRA if request.get("claims") else Allocator.DEVICE_PLUGIN,
+                sharing if sharing != Sharing.DEPENDS_ON_NODE else "",
+                part,
+                devices,
+                profile,
+                is_declared=True,
+            )
+
+    def scene(self, cards: Mapping[str, Card], naming: Naming) -> Scene:
+        scene = Scene(naming, sees_one_pod=True)
+        for pid, place in naming.places.items():
+            if place.pod_uid == self.pod_uid and place.container_name:
+                scene.owners[pid] = self._container(place.container_name)
+        active = set()
+        for card in cards.values():
+            profiles = {instance.uuid: instance.profile for instance in card.instances or ()}
+            for process in card.processes or ():
+                if owner := scene.owners.get(process.pid):
+                    active.add(name := owner.labels.container)
+                    self._cards_in_use.setdefault(name, {})[card.uuid] = profiles.get(process.instance, "")
+        for name, request in self._requests.items():
+            if not request.get("init") or name in active:
+                scene.holdings += self._holdings(name, cards)
+            if not request.get("init") and (count := _amount(request, "count")):
+                sharers = sum(each.get("claims") == request.get("claims") for each in self._requests.values())
+                is_one_claim = request.get("claims") and request.get("sharing") != Sharing.EXCLUSIVE
+                scene.requests.append((self._container(name).labels, count / sharers if is_one_claim else count))
+        return scene
