@@ -21,6 +21,17 @@ e2e: $(READY)  ## Tests on a real, throw-away Kubernetes node and a real Prometh
 	tests/lab/with-cluster --no-node $(BIN)/pytest -q tests/control_plane
 	tests/lab/with-cluster $(BIN)/pytest -q tests/e2e
 
+bench: $(READY)  ## Speed and memory beside the peers; needs root
+	$(BIN)/python -m venv .venv/peers
+	.venv/peers/bin/pip install -q -r benchmarks/requirements-peers.txt
+	tests/lab/with-cluster --no-node $(BIN)/python -m benchmarks
+
+accuracy: $(READY)  ## Attribution against the simulator's ground truth
+	$(BIN)/python -m benchmarks.accuracy
+
+manifests:  ## Render deploy/manifests from the chart; needs helm
+	helm template gpuledger deploy/chart -n gpuledger --kube-version 1.34.0 > deploy/manifests/gpuledger.yaml
+
 proto: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. gpuledger/reader/podresources.proto
 

@@ -13,8 +13,9 @@ from certs.rotation import CA_CERT, CA_KEY, TLS_CERT, Policy, Renew, next_secret
 from certs.store import Store
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.config import connect
-from gpuledger.daemon import Flags, duration, environment_value, names
+from gpuledger.daemon import Flags, duration, environment_value
 from gpuledger.errors import GpuledgerError
+from gpuledger.workloads.conventions import split_names
 
 
 def add_lifetime_flags(flags: Flags) -> None:
@@ -32,7 +33,7 @@ def _expiry(data: dict[str, bytes]) -> str:
 
 
 def _issue(options: argparse.Namespace) -> str:
-    hosts = options.name or names(environment_value("--name"))
+    hosts = options.name or split_names(environment_value("--name"))
     if not hosts:
         raise GpuledgerError("give at least one --name, such as gpuledger-webhook.gpuledger.svc")
     for host in hosts:

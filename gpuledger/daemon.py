@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from gpuledger import __version__
 from gpuledger.durations import parse_duration
 from gpuledger.errors import GpuledgerError
-from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.conventions import Conventions, split_names
 
 T = TypeVar("T")
 
@@ -64,10 +64,6 @@ def address(text: str) -> Address:
 duration = _with_message(parse_duration)
 
 
-def names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",") if name.strip())
-
-
 class Flags(argparse.ArgumentParser):
     """A parser on which `--some-flag` defaults to `GPULEDGER_SOME_FLAG`."""
 
@@ -96,10 +92,10 @@ class Flags(argparse.ArgumentParser):
         self.flag("--context", "kubeconfig context")
 
     def convention_flags(self) -> None:
-        self.flag("--job-labels", "extra pod labels that name the job, comma-separated", "", type=names)
-        self.flag("--queue-labels", "extra labels that name the queue", "", type=names)
-        self.flag("--team-labels", "labels that name the team", "", type=names)
-        self.flag("--gpu-resources", "extra resource names and device classes that are GPUs", "", type=names)
+        self.flag("--job-labels", "extra pod labels that name the job, comma-separated", "", type=split_names)
+        self.flag("--queue-labels", "extra labels that name the queue", "", type=split_names)
+        self.flag("--team-labels", "labels that name the team", "", type=split_names)
+        self.flag("--gpu-resources", "extra resource names and device classes that are GPUs", "", type=split_names)
 
     def log_flags(self) -> None:
         self.flag("--log-level", "least level to log", "info", choices=("debug", "info", "warning", "error"))

@@ -106,6 +106,7 @@ CARD_METRICS = {
 # What only the node reader can know of a card.
 NODE_CARD_METRICS = {
     "gpu_replicas": "Devices that the kubelet can allocate on the card.",
+    "gpu_host_utilization_ratio": "Part of the last minute that processes outside any pod kept the card busy.",
     "gpu_holders": "Containers that hold a part of the card.",
     "gpu_overcommit_ratio": "By how much the held shares summed to more than 1, before they were scaled.",
     "gpu_capacity_seconds_total": "Seconds that the card was there.",
@@ -123,6 +124,18 @@ READER_METRICS = {
     "reader_errors_total": "Failed reads, by `source`.",
     "reader_dropped_samples_total": "Driver values that were thrown away, by `reason`.",
 }
+
+
+def labels_of(metric: str) -> tuple[str, ...]:
+    """The labels that the reader gives a metric, as against those that a scrape adds."""
+    family = metric.partition("_")[0]
+    if metric in REQUEST_METRICS:
+        return ContainerLabels._fields
+    if family == "container":
+        return SERIES_LABELS + (CONTAINER_INFO_LABELS if metric.endswith("_info") else ())
+    if family == "gpu":
+        return CARD_LABELS + (CARD_INFO_LABELS if metric.endswith("_info") else ("xid",) if "xid" in metric else ())
+    return QUEUE_LABELS if family == "queue" else ("node", "version", "problem", "source", "reason")
 
 
 class Problem(StrEnum):

@@ -1,0 +1,1 @@
+"""Pure logic: from a snapshot to findings, a small function a rule."""

@@ -1,0 +1,1 @@
+"""Commands and rendering, nothing else. `main` imports the rest only when a command runs, so that --help is quick."""

@@ -51,6 +51,7 @@ class Split:
     charges: list[Charge]
     busy: float | None = None
     basis: BusyBasis = BusyBasis.FAILED
+    host: float | None = None  # the part of `unattributed` that is known to be from outside any pod
     overcommit: float = 0.0
     energy: float | None = None
     dropped: Counter[str] = field(default_factory=Counter)
@@ -191,15 +192,16 @@ def _charge_sole_user(sheet: _Sheet, scene: Scene, cleaned: Cleaned, busy: float
 
 def _charge_samples(
     sheet: _Sheet, scene: Scene, card: Card, cleaned: Cleaned, busy: float, servers: set[int], clients: list[Charge]
-) -> None:
+) -> float | None:
+    """Returns the part of processes outside any pod, where that can be told."""
     naming = scene.naming
     if cleaned.shares is None or not naming.samples_joined:
         _charge_sole_user(sheet, scene, cleaned, busy)
         if naming.lists_joined and busy == 0:
             _fill(sheet, 0.0, BusyBasis.MEASURED)
         _fill(sheet, None, _missing(card, "samples") if cleaned.shares is None else BusyBasis.UNJOINED)
-        return
-    unnamed = 0.0 if cleaned.shares else busy
+        return None
+    host, unnamed = 0.0, 0.0 if cleaned.shares else busy
     for pid, share in _fit(cleaned.shares, busy).items():
         if pid in servers and clients:
             _spread(clients, share, BusyBasis.ESTIMATED)
@@ -207,7 +209,9 @@ def _charge_samples(
             unnamed += share
         elif owner := scene.owners.get(pid):
             _add_busy(sheet.charge_for(owner), share, BusyBasis.MEASURED)
-        elif pid not in scene.owners and (not scene.sees_one_pod or clients):
+        elif pid in scene.owners:
+            host += share
+        elif not scene.sees_one_pod or clients:
             unnamed += share
     spoiled = {owner.key for pid in cleaned.spoiled if (owner := scene.owners.get(pid))}
     for charge in sheet.charges:
@@ -217,6 +221,7 @@ def _charge_samples(
             charge.basis = BusyBasis.UNJOINED
         elif charge.busy is None:
             charge.busy, charge.basis = 0.0, BusyBasis.MEASURED
+    return host
 
 
 def _charge_instances(sheet: _Sheet, scene: Scene, card: Card, by_pid: Mapping[int, Charge]) -> float | None:
@@ -283,7 +288,7 @@ def attribute(card: Card, scene: Scene, released: Sequence[Holding], is_observed
     else:
         split.busy, split.basis = cleaned.busy, BusyBasis.MEASURED if card.ticks else BusyBasis.ESTIMATED
         clients = [by_pid[pid] for pid in sorted(client_pids) if pid in by_pid]
-        _charge_samples(sheet, scene, card, cleaned, cleaned.busy, servers, clients)
+        split.host = _charge_samples(sheet, scene, card, cleaned, cleaned.busy, servers, clients)
     return split
 
 

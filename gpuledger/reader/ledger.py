@@ -75,6 +75,7 @@ class CardAccount:
     split: Split
     totals: Totals = field(default_factory=Totals)
     mean: Mean = field(default_factory=Mean)
+    host: Mean = field(default_factory=Mean)
     xids: Counter[int] = field(default_factory=Counter)
 
 
@@ -98,6 +99,7 @@ class Ledger:
         account = self.cards.get(split.card.uuid) or self.cards.setdefault(split.card.uuid, CardAccount(split))
         account.split = split
         account.mean.add(now, seconds, split.busy)
+        account.host.add(now, seconds, split.host)
         account.xids.update(split.card.xids)
         totals = account.totals
         totals.add("capacity_seconds_total", seconds)
@@ -122,7 +124,7 @@ class Ledger:
                 amounts["idle_seconds_total"] = 0.0 if is_reserved else account.idle_seconds(now, held - busy)
         if charge.busy is not None and charge.busy >= _IN_USE:
             account.last_used, account.idle_for = wall, 0.0
-        elif charge.busy is not None and not is_reserved:
+        elif charge.busy is not None and not is_reserved and not container.is_starting:
             account.idle_for = (account.idle_for or 0.0) + seconds
 
         labels = container.labels

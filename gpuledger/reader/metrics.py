@@ -58,6 +58,7 @@ def _card_gauges(account: CardAccount, labels: Labels, reader: Reader) -> Sample
     yield "gpu_memory_total_bytes", labels, card.memory_total
     yield "gpu_power_watts", labels, card.power
     yield "gpu_power_limit_watts", labels, card.power_limit
+    yield "gpu_host_utilization_ratio", labels, account.host.value if split.host is not None else None
     yield "gpu_replicas", labels, reader.scene.replicas.get(card.uuid)
     yield "gpu_holders", labels, len(holders) if holders or reader.scene.holdings_are_current else None
     yield "gpu_overcommit_ratio", labels, split.overcommit

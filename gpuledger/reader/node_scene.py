@@ -89,6 +89,7 @@ class SceneBuilder:
             tenant.containers[name] = container._replace(
                 job_uid=pod.job_uid,
                 queue_basis="confirmed" if confirmed else container.queue_basis,
+                is_starting=pod.is_starting,
                 asks_for_gpu=asks is not None,
                 requested_sharing=(asks and asks.demand.sharing) or "",
             )

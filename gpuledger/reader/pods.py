@@ -26,6 +26,7 @@ class Pod:
     node_uid: str  # what the node calls it; for a static pod, not its UID
     application_ids: tuple[str, ...]
     container_names: dict[str, str]  # by the runtime's container ID
+    is_starting: bool
     is_finished: bool
 
     @property
@@ -87,5 +88,6 @@ def node_pod(pod: Json, conventions: Conventions) -> Pod:
         node_uid or meta.uid,
         application_ids,
         _container_names(pod),
+        text(pod, "status", "phase") == "Pending",
         is_finished(pod),
     )

@@ -35,6 +35,7 @@ class Container(NamedTuple):
     queue_basis: str = ""
     asks_for_gpu: bool = False
     requested_sharing: str = ""
+    is_starting: bool = False  # its pod is still pulling images or running init containers
 
     @classmethod
     def of(cls, node: str, namespace: str, pod: str, pod_uid: str, name: str, who: Identity) -> "Container":

@@ -9,3 +9,7 @@ class Conventions:
     queue_labels: tuple[str, ...] = ()
     team_labels: tuple[str, ...] = ()
     gpu_resources: tuple[str, ...] = ()
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())

@@ -222,7 +222,7 @@ def _scheduler_and_queue(kind: str, spec: Json, meta: Meta, pod_spec: Json, pod:
 def _pod_as_job(pod: Json, meta: Meta, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> Job:
     spec = mapping(pod, "spec")
     who = identify(meta, spec, lookup, conventions)
-    request = gpu_request(meta, spec, lookup, nodes, conventions) if spec else None
+    request = gpu_request(meta, spec, lookup, nodes, conventions) if mappings(spec, "containers") else None
     priority_class = text(spec, "priorityClassName")
     roles = [Role(who.role, 1, request)]
     return Job(who.kind, who.job, meta, who.scheduler, who.queue, who.app_id, who.user, priority_class, roles)
@@ -249,7 +249,8 @@ def describe_job(obj: Json, lookup: Lookup, nodes: NodePool, conventions: Conven
         job.app_id = job.app_id or placed.app_id or meta.label(yunikorn.APP_ID_KEY)
         job.priority_class = job.priority_class or text(pod_spec, "priorityClassName")
         if templates:
-            request = None if template.pod is None else gpu_request(pod, pod_spec, lookup, nodes, conventions)
+            is_whole = template.pod is not None and (mappings(pod_spec, "containers") or kind == "SparkApplication")
+            request = gpu_request(pod, pod_spec, lookup, nodes, conventions) if is_whole else None
             job.roles.append(Role(template.role, template.replicas, request))
     return job
 

@@ -88,7 +88,8 @@ class Lookup(Protocol):
 class KnownObjects:
     """A look-up over objects already at hand. With none, look-ups are off."""
 
-    def __init__(self, objects: Iterable[Json] = ()) -> None:
+    def __init__(self, objects: Iterable[Json] = (), otherwise: Lookup | None = None) -> None:
+        self._otherwise = otherwise
         self._objects = {
             (api_group(obj), text(obj, "kind"), text(obj, "metadata", "namespace"), text(obj, "metadata", "name")): obj
             for obj in objects
@@ -100,7 +101,7 @@ class KnownObjects:
             found = self._objects.get((kind.group, kind.name, place, name))
             if found is not None and (not uid or text(found, "metadata", "uid") in (uid, "")):
                 return found
-        return None
+        return self._otherwise.find(kind, namespace, name, uid) if self._otherwise else None
 
 
 NO_LOOKUP = KnownObjects()

@@ -19,7 +19,7 @@ class InvalidObjectError(GpuledgerError):
     def __init__(self, key: str, value: object, expected: str) -> None:
         shown = f"a {type(value).__name__}" if isinstance(value, dict | list) else f"{value!r:.40}"
         super().__init__(f"{key} is {shown}, not {expected}")
-        self.key = key
+        self.key, self.value = key, value
 
 
 def parse_quantity(value: object) -> Decimal | None:

@@ -1,0 +1,40 @@
+{{/*
+CEL that lets through all that the webhook would annotate, and no ordinary CPU pod. An expression that fails skips the
+webhook without a word, so every optional field is guarded. tests/control_plane holds these to the code.
+*/}}
+
+{{/* Whether `p`, a pod or a pod template, may ask for a GPU. */}}
+{{- define "gpuledger.asksForGpu" -}}
+has(p.spec) && (
+  (has(p.spec.resourceClaims) && size(p.spec.resourceClaims) > 0) ||
+  (p.spec.containers + (has(p.spec.initContainers) ? p.spec.initContainers : [])).exists(c,
+    has(c.resources) &&
+    [has(c.resources.limits) ? c.resources.limits : {}, has(c.resources.requests) ? c.resources.requests : {}].exists(r,
+      r.exists(name,
+        name.matches('^(nvidia\\.com/(gpu|mig-)|aliyun\\.com/gpu|volcano\\.sh/vgpu-|deviceclass\\.resource\\.kubernetes\\.io/.*nvidia\\.com$)')
+        {{- with .Values.conventions.gpuResources }} || name in {{ toJson . }}{{ end }})))) ||
+(has(p.metadata) && has(p.metadata.annotations) &&
+  ['gpu-fraction', 'gpu-memory'].exists(key, key in p.metadata.annotations))
+{{- end }}
+
+{{- define "gpuledger.podCondition" -}}
+[object].exists(p, {{ include "gpuledger.asksForGpu" . }}) ||
+(has(object.metadata.labels) && (
+  ['training.kubeflow.org/job-name', 'mpi_job_name', 'mpi-job-name', 'tf-job-name', 'pytorch-job-name',
+   'jobset.sigs.k8s.io/jobset-name', 'leaderworkerset.sigs.k8s.io/name', 'ray.io/cluster',
+   'ray.io/originated-from-crd', 'volcano.sh/job-name', 'spark-role'].exists(key, key in object.metadata.labels) ||
+  ('group-name' in object.metadata.labels && object.metadata.labels['group-name'] == 'kubeflow.org') ||
+  ('app' in object.metadata.labels && object.metadata.labels['app'] == 'tf-horovod'))) ||
+(has(object.metadata.ownerReferences) && object.metadata.ownerReferences.exists(owner,
+  owner.apiVersion.startsWith('kubeflow.org/') || owner.apiVersion.startsWith('kai.alibabacloud.com/'))) ||
+(has(object.metadata.annotations) &&
+  {{ include "gpuledger.podKeys" . }}.exists(key, key in object.metadata.annotations))
+{{- end }}
+
+{{/* Every custom kind of job; of the core kinds, those whose pods may ask for a GPU. */}}
+{{- define "gpuledger.jobCondition" -}}
+!(request.kind.group in ['apps', 'batch']) ||
+[request.kind.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template].exists(p,
+  {{ include "gpuledger.asksForGpu" . }}) ||
+(has(object.metadata.annotations) && 'gpuledger.io/user' in object.metadata.annotations)
+{{- end }}

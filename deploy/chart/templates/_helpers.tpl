@@ -1,0 +1,121 @@
+{{- define "gpuledger.name" -}}
+{{ ternary .Release.Name (printf "%s-gpuledger" .Release.Name) (contains "gpuledger" .Release.Name) | trunc 45 | trimSuffix "-" }}
+{{- end }}
+
+{{/* Takes the root context and a component. */}}
+{{- define "gpuledger.selector" -}}
+app.kubernetes.io/name: gpuledger
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* The name, namespace and labels of a component's object. */}}
+{{- define "gpuledger.metadata" -}}
+name: {{ include "gpuledger.name" (first .) }}-{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "gpuledger.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "gpuledger.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "gpuledger.secretName" -}}
+{{- if eq .Values.certificates.mode "secret" -}}
+{{ required "certificates.secretName is needed when certificates.mode is secret" .Values.certificates.secretName }}
+{{- else -}}
+{{ include "gpuledger.name" . }}-webhook-{{ ternary "tls" "cert" (eq .Values.certificates.mode "self-managed") }}
+{{- end -}}
+{{- end }}
+
+{{- define "gpuledger.commonArgs" -}}
+- --log-level={{ .Values.logLevel }}
+{{- range $name, $values := .Values.conventions }}
+{{- with $values }}
+- {{ printf "--%s=%s" (kebabcase $name) (join "," .) | quote }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root context and a component's values. */}}
+{{- define "gpuledger.placement" -}}
+enableServiceLinks: false
+nodeSelector: {{ toJson (last .).nodeSelector }}
+tolerations: {{ toJson (last .).tolerations }}
+{{- with (last .).priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with (first .).Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root context and a port. Gives a map, as JSON. */}}
+{{- define "gpuledger.scrapeAnnotations" -}}
+{{- $metrics := (first .).Values.metrics -}}
+{{- if and $metrics.scrapeAnnotations (not $metrics.podMonitor) (not $metrics.serviceMonitor) -}}
+{{ dict "prometheus.io/scrape" "true" "prometheus.io/port" (last .) | toJson }}
+{{- else -}}
+{}
+{{- end -}}
+{{- end }}
+
+{{- define "gpuledger.namespaceSelector" -}}
+matchExpressions:
+  - key: kubernetes.io/metadata.name
+    operator: NotIn
+    values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhook.excludeNamespaces | uniq | toJson }}
+{{- end }}
+
+{{/* Takes the root context and a component. */}}
+{{- define "gpuledger.account" -}}
+{{- $name := printf "%s-%s" (include "gpuledger.name" (first .)) (last .) -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gpuledger.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end }}
+
+{{/* Job objects by API group, as gpuledger/workloads/kinds.py lists them. */}}
+{{- define "gpuledger.jobResources" -}}
+apps: [deployments, statefulsets]
+argoproj.io: [workflows]
+batch: [jobs, cronjobs]
+batch.volcano.sh: [jobs]
+jobset.x-k8s.io: [jobsets]
+kai.alibabacloud.com: [trainingjobs]
+kubeflow.org: [tfjobs, pytorchjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs, notebooks]
+leaderworkerset.x-k8s.io: [leaderworkersets]
+ray.io: [rayclusters, rayjobs, rayservices]
+sparkoperator.k8s.io: [sparkapplications]
+trainer.kubeflow.org: [trainjobs]
+{{- end }}
+
+{{/* Rules to read what a job is made of. Takes the verbs. */}}
+{{- define "gpuledger.jobRules" -}}
+{{- $others := dict "resource.k8s.io" (list "resourceclaims" "resourceclaimtemplates") "scheduling.volcano.sh" (list "podgroups") -}}
+{{- range $group, $resources := include "gpuledger.jobResources" . | fromYaml | merge $others }}
+- {apiGroups: [{{ $group }}], resources: {{ toJson $resources }}, verbs: {{ toJson $ }}}
+{{- end }}
+{{- end }}
+
+{{/* The pod annotations that are ours, as gpuledger/workloads/annotations.py lists them. */}}
+{{- define "gpuledger.podKeys" -}}
+{{- $keys := list -}}
+{{- range list "job" "job-kind" "role" "index" "scheduler" "queue" "app-id" "gang" "user" "team" "gpu-count" "gpu-sharing" "gpu-mig-profile" "gpu-replicas" "gpu-share" "gpu-requests" -}}
+{{- $keys = append $keys (printf "gpuledger.io/%s" .) -}}
+{{- end -}}
+{{ toJson $keys }}
+{{- end }}

@@ -1,0 +1,32 @@
+{{- $name := include "gpuledger.name" . }}
+# For people who use the CLI. The chart binds neither (docs/security.md).
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-tenant
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # Reaches the sidecars in the tenant's own pods.
+  - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes], verbs: [list]}
+  {{- include "gpuledger.jobRules" (list "list") | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-operator
+rules:
+  - {apiGroups: [""], resources: [pods, nodes, namespaces, services], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [list]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
+  {{- include "gpuledger.jobRules" (list "list") | trim | nindent 2 }}
+---
+# Bound in a namespace, it reaches what runs there: gpuledger's readers, Prometheus, YuniKorn, or the device plugin's
+# configuration.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-sources
+rules:
+  - {apiGroups: [""], resources: [pods/proxy, services/proxy, configmaps], verbs: [get]}

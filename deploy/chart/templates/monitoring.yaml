@@ -1,0 +1,78 @@
+{{- $metrics := .Values.metrics }}
+{{- if and $metrics.podMonitor $metrics.serviceMonitor }}
+{{- fail "choose metrics.podMonitor or metrics.serviceMonitor: with both, every series would be scraped twice" }}
+{{- end }}
+{{- if or $metrics.podMonitor $metrics.serviceMonitor }}
+apiVersion: monitoring.coreos.com/v1
+kind: {{ ternary "PodMonitor" "ServiceMonitor" $metrics.podMonitor }}
+metadata:
+  {{- include "gpuledger.metadata" (list . "metrics") | nindent 2 }}
+    {{- with $metrics.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuledger
+      app.kubernetes.io/instance: {{ .Release.Name | quote }}
+  {{ ternary "podMetricsEndpoints" "endpoints" $metrics.podMonitor }}:
+    - port: metrics
+      interval: {{ $metrics.interval }}
+      # Or the workload's namespace, pod and container would become exported_namespace and so on.
+      honorLabels: true
+      # The reader's own would land on every series that has none, such as a card's.
+      relabelings:
+        - {action: labeldrop, regex: namespace|pod|container}
+{{- end }}
+{{- if and $metrics.podMonitor .Values.sidecar.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "gpuledger.metadata" (list . "sidecars") | nindent 2 }}
+    {{- with $metrics.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  namespaceSelector: {any: true}
+  selector: {}
+  podMetricsEndpoints:
+    - port: gpuledger
+      interval: {{ $metrics.interval }}
+      # A tenant controls this endpoint. So the target's namespace and pod win, and only sidecar metrics are kept.
+      honorLabels: false
+      relabelings:
+        - {action: labeldrop, regex: container}
+      metricRelabelings:
+        - {action: keep, sourceLabels: [__name__], regex: gpuledger_sidecar_.*}
+        - {action: labeldrop, regex: exported_.*}
+{{- end }}
+{{- if and $metrics.serviceMonitor .Values.reader.enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "gpuledger.metadata" (list . "reader") | nindent 2 }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "gpuledger.selector" (list . "reader") | nindent 4 }}
+  ports:
+    - {name: metrics, port: 9445, targetPort: metrics}
+{{- end }}
+{{- if $metrics.prometheusRule }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "gpuledger.metadata" (list . "alerts") | nindent 2 }}
+    {{- with $metrics.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- if $metrics.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "gpuledger.metadata" (list . "dashboard") | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  gpuledger.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

@@ -1,0 +1,114 @@
+image:
+  # Build it from the Dockerfile, and push it where your nodes can pull it.
+  repository: gpuledger
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets. They serve the webhook and the node reader; a pod with the sidecar needs its own.
+  pullSecrets: []
+
+logLevel: info
+
+# Additions to the built-in tables (docs/annotations.md).
+conventions:
+  jobLabels: []
+  queueLabels: []
+  teamLabels: []
+  # Resource names and DRA device classes.
+  gpuResources: []
+
+webhook:
+  enabled: true
+  replicas: 2
+  timeoutSeconds: 2
+  # Left out beside kube-system and the release's own namespace.
+  excludeNamespaces: []
+  # Note who submitted a job on the job object, and carry that to its pods.
+  recordSubmitter: true
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  priorityClassName: ""
+
+certificates:
+  # self-managed, cert-manager or secret.
+  mode: self-managed
+  # self-managed
+  leafLifetime: 365d
+  caLifetime: 3650d
+  # cert-manager: an Issuer or ClusterIssuer that fills in ca.crt. Empty: a self-signed one of the chart's.
+  issuerRef: {}
+  # secret: your own, with tls.crt and tls.key for <release>-webhook.<namespace>.svc, and its CA in PEM.
+  secretName: ""
+  caBundle: ""
+
+# Refuse edits to gpuledger's annotations after admission. Needs Kubernetes 1.30; left out on an older cluster.
+protectAnnotations: true
+
+sidecar:
+  # Allow injection, into pods that have, or whose namespace has, the label gpuledger.io/sidecar=true.
+  enabled: false
+  cpu: 100m
+  memory: 128Mi
+
+reader:
+  enabled: true
+  interval: 5s
+  arenaMetrics: false
+  kubeletDir: /var/lib/kubelet
+  # How the reader reaches the driver (docs/install.md).
+  runtimeClassName: ""
+  # The driver's folder on the node, where no runtime mounts it.
+  driverDir: ""
+  # Its libraries, inside that folder.
+  driverLibraryDir: lib64
+  # Reach the cards through a DRA claim with admin access, which takes none of them.
+  adminClaim: false
+  # See inside MIG instances. Adds CAP_SYS_ADMIN.
+  mig: false
+  # Only for GKE's device plugin, which has no other way to open a card without taking it.
+  privileged: false
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 256Mi}
+  # It lands on nodes with any of these labels, unless the value is "false" or "0". Empty: on every node.
+  gpuNodeLabels:
+    - nvidia.com/gpu.present
+    - nvidia.com/gpu.count
+    - feature.node.kubernetes.io/pci-10de.present
+    - feature.node.kubernetes.io/pci-0300_10de.present
+    - feature.node.kubernetes.io/pci-0302_10de.present
+    - cloud.google.com/gke-accelerator
+    - aliyun.accelerator/nvidia_count
+    - accelerator/nvidia_gpu
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations:
+    - operator: Exists
+  priorityClassName: ""
+
+yunikorn:
+  # For example http://yunikorn-service.yunikorn:9080
+  url: ""
+
+metrics:
+  # prometheus.io/scrape annotations on the pods. Left out where a monitor below is on, so nothing is scraped twice.
+  scrapeAnnotations: true
+  # For the Prometheus Operator. The PodMonitor covers sidecars too. Choose one.
+  podMonitor: false
+  serviceMonitor: false
+  interval: 15s
+  # The alert rules as a PrometheusRule, and the dashboard as a ConfigMap for Grafana's sidecar.
+  prometheusRule: false
+  dashboard: false
+  # On the monitors and the rule, for your Prometheus's selectors.
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. Empty: from anywhere, since the API server's address differs from cluster to cluster.
+  reviewsFrom: []
+  # The CLI scrapes through the API server, so list that beside Prometheus.
+  metricsFrom: []

@@ -1,0 +1,70 @@
+"""What the rules are given, and what they find."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpuledger.usage.figures import Use
+
+
+class Severity(StrEnum):
+    """Worst first."""
+
+    CRITICAL = "critical"
+    HIGH = "high"
+    WARNING = "warning"
+    INFO = "info"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    idle_for: float = 3600.0
+    memory_factor: float = 1.1  # times its share of the memory
+    compute_factor: float = 1.5  # times its share of the card
+    saturated: float = 0.9  # a card at least this busy makes its sharers wait
+    busy: float = 0.05  # less is not taken for work
+    stalled_for: float = 900.0
+    stalled_power: float = 0.3  # of the power limit
+
+
+class Subject(NamedTuple):
+    node: str = ""
+    gpu_uuid: str = ""
+    namespace: str = ""
+    pod: str = ""
+    container: str = ""
+    job_kind: str = ""
+    job_name: str = ""
+
+    @classmethod
+    def of(cls, use: Use) -> "Subject":
+        return cls(*(use[label] for label in cls._fields))
+
+
+class Observation(NamedTuple):
+    """What a rule returns."""
+
+    severity: Severity
+    subject: Subject
+    evidence: str
+    fix: str
+
+
+class Finding(NamedTuple):
+    rule: str
+    severity: Severity
+    subject: Subject
+    evidence: str
+    fix: str
+    last_seen: float
+
+
+class Unchecked(NamedTuple):
+    rule: str
+    reason: str
+    # False where that is only to be expected, such as a rule that needs Prometheus when there is none.
+    is_failure: bool = True

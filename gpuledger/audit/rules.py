@@ -1,0 +1,92 @@
+"""The list of rules, and the run of them over snapshots."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpuledger.audit import setup_rules, usage_rules
+from gpuledger.audit.exemptions import exempt_until
+from gpuledger.audit.findings import Finding, Observation, Thresholds, Unchecked
+from gpuledger.schema import PROBLEMS, Problem
+from gpuledger.usage.snapshot import Snapshot
+
+_HARMLESS = (Problem.YUNIKORN,)  # to the rules
+
+
+class Rule(NamedTuple):
+    judge: Callable[[Snapshot, Thresholds], Iterator[Observation]]
+    needs: str = "uses"  # the snapshot's field that it cannot do without
+
+
+RULES = {
+    "replicas-same-card": Rule(usage_rules.replicas_same_card),
+    "unallocated-use": Rule(usage_rules.unallocated_use),
+    "wrong-device": Rule(usage_rules.wrong_device),
+    "memory-over-share": Rule(usage_rules.memory_over_share),
+    "compute-over-share": Rule(usage_rules.compute_over_share),
+    "idle-holder": Rule(usage_rules.idle_holder),
+    "config-drift": Rule(setup_rules.config_drift, "nodes"),
+    "double-allocated": Rule(usage_rules.double_allocated),
+    "hidden-sharing": Rule(usage_rules.hidden_sharing),
+    "possibly-stalled": Rule(usage_rules.possibly_stalled, "stalled"),
+    "missed-webhook": Rule(setup_rules.missed_webhook, "pods"),
+}
+
+
+@dataclass
+class Verdict:
+    findings: list[Finding] = field(default_factory=list)
+    exempted: list[tuple[Finding, str]] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+
+
+def _findings(snapshot: Snapshot, rules: Collection[str], limits: Thresholds) -> Iterator[Finding]:
+    for name in rules:
+        if getattr(snapshot, RULES[name].needs) is not None:
+            yield from (Finding(name, *seen, snapshot.moment) for seen in RULES[name].judge(snapshot, limits))
+
+
+def _blind_spots(snapshot: Snapshot) -> str:
+    """Where a clean result would only mean that nothing could be seen."""
+    expected = {node.name for node in snapshot.nodes or () if node.has_gpus}
+    expected |= {pod.node for pod in snapshot.pods or () if pod.is_allocated and pod.devices}
+    spots = [f"{node} (no reader)" for node in sorted(expected - snapshot.readers.keys())]
+    for node, reader in sorted(snapshot.readers.items()):
+        if problems := [each for each in reader.problems if each in PROBLEMS and each not in _HARMLESS]:
+            spots.append(f"{node} ({', '.join(problems)})")
+    more = f" and {len(spots) - 10} more" if len(spots) > 10 else ""
+    return f"not on {', '.join(spots[:10])}{more}" if spots else ""
+
+
+def _unchecked(snapshot: Snapshot, rules: Collection[str], reasons: dict[str, str]) -> Iterator[Unchecked]:
+    blind = _blind_spots(snapshot)
+    for name in rules:
+        needs = RULES[name].needs
+        if getattr(snapshot, needs) is None:
+            # Prometheus is optional, unless the rule that needs it is the only one asked for.
+            yield Unchecked(name, reasons[needs], needs != "stalled" or len(rules) == 1)
+        elif needs in ("uses", "stalled") and blind:
+            yield Unchecked(name, blind)
+
+
+def audit(
+    present: Snapshot,
+    rules: Collection[str],
+    limits: Thresholds,
+    reasons: dict[str, str],
+    past: Iterable[Snapshot] = (),
+) -> Verdict:
+    """`reasons` says why each missing field of the snapshot is missing. `past` comes in order of time."""
+    latest: dict[object, Finding] = {}
+    for snapshot in (*past, present):
+        for finding in _findings(snapshot, rules, limits):
+            # A node can have several setup findings. Any other is one finding, however its figures moved.
+            is_setup = RULES[finding.rule].needs == "nodes"
+            latest[finding.rule, finding.subject, finding.evidence if is_setup else ""] = finding
+    verdict = Verdict(unchecked=list(_unchecked(present, rules, reasons)))
+    for finding in sorted(latest.values(), key=lambda each: (each.severity.rank, each.rule, each.subject)):
+        if until := exempt_until(finding, present.annotations, present.moment):
+            verdict.exempted.append((finding, until))
+        else:
+            verdict.findings.append(finding)
+    return verdict

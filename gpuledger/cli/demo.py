@@ -1,0 +1,111 @@
+"""`gpuledger demo`: the real webhook, readers and views, on simulated cards."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from gpuledger.audit.findings import Thresholds
+from gpuledger.audit.rules import RULES, audit
+from gpuledger.cli import cells
+from gpuledger.cli.audit_page import audit_page
+from gpuledger.cli.job_pages import job_list_page, job_page
+from gpuledger.cli.machine_pages import cards_page, queues_page
+from gpuledger.cli.output import Block, Paragraph, show_blocks
+from gpuledger.cli.table import Cell, Column, Table, name, number
+from gpuledger.reader.exposition import render
+from gpuledger.reader.metrics import Metrics
+from gpuledger.simulator import scenario
+from gpuledger.simulator.admission import running_webhook
+from gpuledger.usage.figures import read_cards, read_readers, read_uses
+from gpuledger.usage.inventory import Inventory
+from gpuledger.usage.jobs import job_rows
+from gpuledger.usage.machines import card_rows, node_rows
+from gpuledger.usage.nodes import node_view
+from gpuledger.usage.pods import pod_view
+from gpuledger.usage.queues import queue_rows
+from gpuledger.usage.scrape import Scraped, parse_exposition
+from gpuledger.usage.snapshot import Snapshot
+from gpuledger.workloads.annotations import DEMAND_KEYS, IDENTITY_KEYS
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.kinds import NO_LOOKUP
+
+_WORKER = f"{scenario.JOB}-worker-0"
+
+
+def _heading(text: str) -> list[Block]:
+    return ["", [Cell(f"== {text}", "bold cyan")]]
+
+
+def _scraped(metrics: Metrics) -> Scraped:
+    source = Scraped()
+    source.add(parse_exposition(render(metrics).decode()))
+    return source
+
+
+def _admission(played: scenario.Scenario) -> Iterator[Block]:
+    yield from _heading("The annotations that the real webhook added, over TLS")
+    table = Table([Column("gpuledger.io/"), *map(name, played.pods)])
+    for key in (*IDENTITY_KEYS, *DEMAND_KEYS):
+        if any(values := [pod["metadata"]["annotations"].get(key, "") for pod in played.pods.values()]):
+            table.add(key.partition("/")[2], *map(cells.text, values))
+    yield table
+    for pod, warnings in played.warnings.items():
+        yield from (Paragraph(f"Warning for {pod}: {warning}", "yellow") for warning in warnings)
+
+
+def _sidecar(played: scenario.Scenario) -> Iterator[Block]:
+    spec = played.pods[_WORKER]["spec"]
+    injected = spec["initContainers"][0]
+    yield from _heading(f"The sidecar that it injected into {_WORKER}, and its own readings")
+    yield Paragraph(
+        f"Init container {injected['name']}, restartPolicy {injected['restartPolicy']}, "
+        f"UID {injected['securityContext']['runAsUser']}, "
+        f"shareProcessNamespace {str(spec['shareProcessNamespace']).lower()}"
+    )
+    for use in read_uses(_scraped(played.sidecar), {}):
+        yield (
+            f"{use['container']} on {use['gpu_uuid'][:12]}: "
+            f"{cells.percent(use.busy).text} busy, {cells.gib(use.memory).text}"
+        )
+
+
+def _views(played: scenario.Scenario) -> Iterator[Block]:
+    source, conventions, now = _scraped(played.reader), Conventions(), played.now
+    uses, cards, readers = read_uses(source, {}), read_cards(source, {}), read_readers(source)
+    pods = [view for pod in played.pods.values() if (view := pod_view(pod, NO_LOOKUP, conventions))]
+    nodes, by_key = [node_view(played.node, {}, conventions)], {(card.node, card.uuid): card for card in cards}
+    jobs = job_rows(Inventory(pods), uses, readers)
+    snapshot = Snapshot(now, uses, cards, readers, pods=pods, nodes=nodes)
+    verdict = audit(snapshot, RULES, Thresholds(), {"stalled": "it needs Prometheus"})
+    pages = {
+        "top job -A": job_list_page(jobs, by_key, True, now),
+        f"top job {scenario.JOB}": job_page(next(job for job in jobs if job.name == scenario.JOB), by_key, None, now),
+        "top gpu": cards_page(card_rows(cards, uses)),
+        "top queue": queues_page(queue_rows(jobs, [], conventions), now),
+        "audit": audit_page(verdict, node_rows(nodes, pods, cards, uses), now),
+    }
+    for command, page in pages.items():
+        yield from (*_heading(f"gpuledger {command}"), *page.blocks())
+    yield from _heading("How close it came to the simulator's truth")
+    table = Table([name("CONTAINER"), number("TRUE"), number("LAST MINUTE"), number("TWO HOURS")])
+    for use in uses:
+        truth = played.truth[f"{use['pod']}/{use['container']}"]
+        table.add(use.title, *map(cells.percent, (truth, use.busy, (use.busy_seconds or 0) / scenario.SECONDS)))
+    yield table
+
+
+def run() -> None:
+    show_blocks(
+        [
+            [Cell("The cards in this demo are SIMULATED. No figure here comes from hardware.", "bold yellow")],
+            Paragraph(
+                f"Two cards are time-sliced {scenario.REPLICAS} ways. A TFJob under YuniKorn "
+                "and two neighbours share the "
+                "first for two simulated hours. The webhook, the readers and the views are the real ones."
+            ),
+        ]
+    )
+    with tempfile.TemporaryDirectory(prefix="gpuledger-demo-") as folder, running_webhook(Path(folder)) as admit:
+        played = scenario.play(Path(folder), admit, time.time())
+    show_blocks([*_admission(played), *_sidecar(played), *_views(played)])

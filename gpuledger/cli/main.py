@@ -1,0 +1,224 @@
+"""The `gpuledger` command, which is also `kubectl gpuledger`: its commands and their flags."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from gpuledger import __version__
+from gpuledger.cli.options import (
+    JOB_ORDERS,
+    ORDERS,
+    AuditFlags,
+    Names,
+    ReportFlags,
+    Target,
+    View,
+    choice,
+    option,
+    with_groups,
+)
+from gpuledger.errors import GpuledgerError
+
+app = typer.Typer(
+    help="Which job requested, held and used each GPU. Each flag is also a variable, GPULEDGER_<FLAG>.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+top = typer.Typer(help="Who holds and uses the cards now.", no_args_is_help=True)
+app.add_typer(top, name="top")
+
+SortBy = Annotated[str, option("--sort-by", help="Order of the rows.", **choice(*ORDERS))]
+Queue = Annotated[str | None, option("--queue", help="Only this queue and those under it.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@top.command("job")
+@with_groups
+def _top_job(
+    view: View,
+    target: Target,
+    names: Names,
+    name: Annotated[str | None, typer.Argument(help="One job, as NAME, KIND/NAME or NAMESPACE/NAME.")] = None,
+    instance: Annotated[str | None, option("--instance", "-i", help="Of one job, only this pod.")] = None,
+    job_type: Annotated[
+        str | None, option("--type", "-T", help="Only this kind: tfjob, py, mpi, deployment...")
+    ] = None,
+    queue: Queue = None,
+    sort_by: Annotated[str, option("--sort-by", help="Order of the rows.", **choice(*JOB_ORDERS))] = "requested",
+) -> None:
+    """One row a job. With a name, one row a container and card."""
+    from gpuledger.cli import top_command
+
+    top_command.jobs(target, names, view, top_command.JobFilter(name, instance, job_type, queue, sort_by))
+
+
+@top.command("node")
+@with_groups
+def _top_node(
+    view: View,
+    target: Target,
+    names: Names,
+    nodes: Annotated[list[str] | None, typer.Argument(help="Only these nodes.")] = None,
+    details: Annotated[bool, option("--details", "-d", help="Each node's pods and cards.")] = False,
+    mode: Annotated[
+        str | None,
+        option(
+            "--gpu-mode",
+            "-m",
+            help="Only such nodes.",
+            **choice("n", "none", "e", "exclusive", "t", "topology", "s", "share"),
+        ),
+    ] = None,
+    metric: Annotated[bool, option("--metric", help="Arena's switch for metrics, which are always on here.")] = True,
+    sort_by: SortBy = "name",
+) -> None:
+    """One row a node."""
+    from gpuledger.cli import top_command
+
+    top_command.nodes(target, names, view, nodes or [], details, mode, sort_by)
+
+
+@top.command("gpu")
+@with_groups
+def _top_gpu(
+    view: View,
+    target: Target,
+    uuid: Annotated[str | None, typer.Argument(help="One card, by its UUID or the start of it.")] = None,
+    node: Annotated[str | None, option("--node", help="Only this node's cards.")] = None,
+    sort_by: SortBy = "name",
+) -> None:
+    """Each card with its sharers."""
+    from gpuledger.cli import top_command
+
+    top_command.cards(target, view, uuid, node, sort_by)
+
+
+@top.command("queue")
+@with_groups
+def _top_queue(
+    view: View,
+    target: Target,
+    names: Names,
+    queue: Queue = None,
+    yunikorn_url: Annotated[
+        str | None,
+        option("--yunikorn-url", help="YuniKorn's REST API, or NAMESPACE/SERVICE; else discovered.", metavar="URL"),
+    ] = None,
+    sort_by: SortBy = "name",
+) -> None:
+    """One row a queue."""
+    from gpuledger.cli import top_command
+
+    top_command.queues(target, names, view, queue, yunikorn_url, sort_by)
+
+
+@app.command("audit")
+@with_groups
+def _audit(flags: AuditFlags, target: Target, names: Names) -> None:
+    """Find where requested, held and used disagree.
+
+    Exits 0 when clean, 1 with findings, and 2 when it could not check.
+    """
+    from gpuledger.cli import audit_command, output
+
+    try:
+        status = audit_command.run(target, names, flags)
+    except GpuledgerError as error:
+        output.fail(error)
+        status = 2
+    raise typer.Exit(status)
+
+
+@app.command("report")
+@with_groups
+def _report(flags: ReportFlags, target: Target) -> None:
+    """GPU-hours, energy and cost over a period, from Prometheus."""
+    from gpuledger.cli import report_command
+
+    report_command.run(target, flags)
+
+
+@app.command("explain")
+@with_groups
+def _explain(
+    names: Names,
+    files: Annotated[list[str], option("--filename", "-f", help="Manifests; repeatable.", metavar="FILE|DIR|-")],
+    namespace: Annotated[str, option("--namespace", "-n", help="For objects that name none.")] = "default",
+    output: Annotated[
+        str, option("--output", "-o", help="Format.", **choice("table", "json", "yaml", "csv"))
+    ] = "table",
+) -> None:
+    """What a manifest will ask for. Needs no cluster."""
+    from gpuledger.cli import explain_command
+
+    raise typer.Exit(explain_command.run(files, namespace, names, output))
+
+
+@app.command("doctor")
+@with_groups
+def _doctor(
+    target: Target,
+    names: Names,
+    gpu: Annotated[bool, option("--gpu", help="Examine this machine's driver instead; needs no cluster.")] = False,
+    duration: Annotated[str, option("--duration", help="With --gpu, how long to watch.", metavar="DURATION")] = "10s",
+    record: Annotated[str | None, option("--record", help="With --gpu, save the raw readings.", metavar="FILE")] = None,
+    replay: Annotated[str | None, option("--replay", help="With --gpu, examine a recording.", metavar="FILE")] = None,
+    output: Annotated[str, option("--output", "-o", help="Format.", **choice("table", "json", "yaml"))] = "table",
+) -> None:
+    """Check each part of the installation, and name the cure for any that fails."""
+    if gpu or record or replay:
+        from gpuledger.cli import driver_command
+
+        driver_command.run(duration, record, replay, output)
+    else:
+        from gpuledger.cli import doctor_command
+
+        raise typer.Exit(doctor_command.run(target, names, output))
+
+
+@app.command("demo")
+def _demo() -> None:
+    """See it all work on simulated cards. Needs no cluster, GPU or root."""
+    from gpuledger.cli import demo
+
+    demo.run()
+
+
+_LEADING_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig", "--config", "--prometheus", "--reader")
+
+
+def _flags_last(arguments: list[str]) -> list[str]:
+    """kubectl and Arena take their global flags before the command too."""
+    leading: list[str] = []
+    rest = list(arguments)
+    while rest and (rest[0].partition("=")[0] in _LEADING_FLAGS or rest[0] in ("-A", "--all-namespaces")):
+        taken = 2 if rest[0] in _LEADING_FLAGS else 1
+        leading, rest = leading + rest[:taken], rest[taken:]
+    return rest + leading
+
+
+def main() -> None:
+    try:
+        app(_flags_last(sys.argv[1:]))
+    except GpuledgerError as error:
+        from gpuledger.cli import output
+
+        output.fail(error)
+        sys.exit(1)

@@ -1,0 +1,83 @@
+"""Raw readings in a file, so that one run on hardware can be replayed for ever.
+
+JSON Lines: a header with the format's version, then one reading a line, with where /proc placed its PIDs. It holds no
+command line and no environment.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields
+from typing import IO, Any, NamedTuple
+
+from gpuledger.errors import GpuledgerError
+from gpuledger.reader.reading import Card, Instance, Process, Reading, Sample
+from gpuledger.reader.scene import Naming, Place
+from gpuledger.schema import Problem
+
+FORMAT, VERSION = "gpuledger-recording", 1
+_LISTS: dict[str, Any] = {"samples": Sample, "processes": Process, "instances": Instance}
+
+
+class Frame(NamedTuple):
+    reading: Reading
+    naming: Naming
+
+
+class Recording(NamedTuple):
+    in_host_namespace: bool
+    frames: list[Frame]
+
+
+def write_header(file: IO[str], in_host_namespace: bool) -> None:
+    print(json.dumps({"format": FORMAT, "version": VERSION, "in_host_namespace": in_host_namespace}), file=file)
+
+
+def write_frame(file: IO[str], frame: Frame) -> None:
+    """Flushed at once, so that a driver that hangs later costs nothing that was read."""
+    naming = asdict(frame.naming) | {"reused": sorted(frame.naming.reused)}
+    print(
+        json.dumps({"reading": asdict(frame.reading), "naming": naming}, separators=(",", ":")), file=file, flush=True
+    )
+
+
+def _card(raw: dict[str, Any]) -> Card:
+    known: dict[str, Any] = {field.name: raw[field.name] for field in fields(Card) if field.name in raw}
+    known |= {key: [kind(*item) for item in raw[key]] for key, kind in _LISTS.items() if raw.get(key) is not None}
+    return Card(**known)
+
+
+def _frame(raw: dict[str, Any]) -> Frame:
+    reading, naming = raw["reading"], raw["naming"]
+    places = {int(pid): Place(*place) for pid, place in naming["places"].items()}
+    problem = naming["problem"] and Problem(naming["problem"])
+    return Frame(
+        Reading(**reading | {"cards": [_card(card) for card in reading["cards"]]}),
+        Naming(**naming | {"places": places, "reused": set(naming["reused"]), "problem": problem}),
+    )
+
+
+def _parsed(name: str, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                yield number, json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise GpuledgerError(f"{name}:{number}: not a line of JSON; is the recording cut short?") from error
+
+
+def read_recording(name: str, lines: Iterable[str]) -> Recording:
+    parsed = _parsed(name, lines)
+    _, header = next(parsed, (0, None))
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise GpuledgerError(f"{name} is not a recording of `gpuledger doctor --gpu --record`")
+    if header.get("version") != VERSION:
+        raise GpuledgerError(f"{name} has format version {header.get('version')}; this gpuledger reads {VERSION}")
+    frames = []
+    for number, raw in parsed:
+        try:
+            frames.append(_frame(raw))
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise GpuledgerError(f"{name}:{number}: not a reading") from error
+    if not frames:
+        raise GpuledgerError(f"{name} has no readings")
+    return Recording(bool(header.get("in_host_namespace")), frames)

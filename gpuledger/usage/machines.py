@@ -1,0 +1,96 @@
+"""One row a node, and one a card. Pure."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpuledger.usage.figures import CardUse, Figures, Use, total
+from gpuledger.usage.nodes import NodeView
+from gpuledger.usage.pods import PodView, devices_of
+
+
+@dataclass(slots=True)
+class CardRow:
+    card: CardUse
+    uses: list[Use]
+
+    @property
+    def held(self) -> float | None:
+        return total(use.held for use in self.uses) if self.uses else 0.0
+
+    @property
+    def unattributed(self) -> float | None:
+        busy = self.card.busy
+        return None if busy is None else max(busy - sum(use.busy or 0 for use in self.uses), 0.0)
+
+
+def card_rows(cards: Sequence[CardUse], uses: Sequence[Use]) -> list[CardRow]:
+    by_card = defaultdict(list)
+    for use in uses:
+        by_card[use.card].append(use)
+    return [CardRow(card, sorted(by_card[card.node, card.uuid], key=lambda use: -(use.busy or 0))) for card in cards]
+
+
+@dataclass(slots=True)
+class NodeRow:
+    name: str
+    node: NodeView | None
+    pods: list[PodView]
+    cards: list[CardUse]
+    held: float | None
+
+    @property
+    def allocated(self) -> int | None:
+        return devices_of(self.pods) if self.node else None
+
+    @property
+    def card_count(self) -> int | None:
+        if self.cards or self.node is None:
+            return len(self.cards)
+        return self.node.labelled_cards if self.node.has_gpus else 0
+
+    @property
+    def replicas(self) -> list[int]:
+        """Replicas a card, by the kubelet if a reader is there to ask it, and by the node's labels if not."""
+        if counted := {int(card.replicas) for card in self.cards if card.replicas}:
+            return sorted(counted)
+        label = self.node.meta.label("nvidia.com/gpu.replicas") if self.node else ""
+        return [int(label) or 1] if label.isdecimal() else []
+
+    @property
+    def mode(self) -> str:
+        """Arena's word for it."""
+        if self.node and self.node.meta.label("ack.node.gpu.schedule") == "topology":
+            return "topology"
+        by_reader = any((card.replicas or 0) > 1 and card.info.get("mig") != "true" for card in self.cards)
+        if by_reader or (self.node and self.node.is_shared):
+            return "share"
+        return "exclusive" if self.cards or (self.node and self.node.has_gpus) else "none"
+
+    @property
+    def figures(self) -> Figures:
+        bases = frozenset(card.info.get("busy_basis", "") for card in self.cards) - {""}
+        return Figures(
+            self.held, total(card.busy for card in self.cards), total(card.memory for card in self.cards), None, bases
+        )
+
+    @property
+    def memory_total(self) -> float | None:
+        return total(card.memory_total for card in self.cards)
+
+
+def node_rows(
+    nodes: Sequence[NodeView], pods: Sequence[PodView], cards: Sequence[CardUse], uses: Sequence[Use]
+) -> list[NodeRow]:
+    rows = {node.name: NodeRow(node.name, node, [], [], None) for node in nodes}
+    for card in cards:
+        row = rows.setdefault(card.node, NodeRow(card.node, None, [], [], None))
+        row.cards.append(card)
+        row.held = 0.0
+    for pod in pods:
+        if pod.node in rows and not pod.is_finished and pod.devices != 0:
+            rows[pod.node].pods.append(pod)
+    for use in uses:
+        if use["node"] in rows and use.held:
+            rows[use["node"]].held = (rows[use["node"]].held or 0) + use.held
+    return [rows[name] for name in sorted(rows)]

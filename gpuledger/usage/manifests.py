@@ -1,0 +1,179 @@
+"""Kubernetes objects from files as people save them."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+
+from gpuledger.errors import GpuledgerError
+from gpuledger.workloads.objects import Json, text
+
+MAX_BYTES = 64 * 1024 * 1024
+_MAX_DEPTH = 100
+_MAX_ALIASED_NODES = 200_000
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_BaseLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class ManifestError(GpuledgerError):
+    def __init__(self, name: str, line: int | None, cause: str) -> None:
+        super().__init__(f"{name}{f':{line}' if line else ''}: {cause}")
+
+
+class Document(NamedTuple):
+    obj: Json
+    line: int
+
+
+class Manifest(NamedTuple):
+    name: str
+    lines: list[str]
+    documents: list[Document]
+
+    def line_of(self, key: str, value: object, start: int) -> int:
+        """Where a field stands, as nearly as a search from its object's first line can tell."""
+        pattern = re.compile(rf"""(?<![\w./-]){re.escape(key)}["']?\s*:(.*)""")
+        found = [
+            (number, match[1])
+            for number, line in enumerate(self.lines[start - 1 :], start)
+            if (match := pattern.search(line))
+        ]
+        return next((number for number, rest in found if str(value) in rest), found[0][0] if found else start)
+
+
+class _Loader(_BaseLoader):  # type: ignore[misc]
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """YAML lets the last of two equal keys win, which hides a forgotten `---`."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key {key.value!r:.40} appears twice; is a `---` missing?"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# Kubernetes reads both as text.
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", yaml.SafeLoader.construct_yaml_str)
+
+
+def _decode(data: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    if encoding is None and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        decoded = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        # Names are ASCII, so an old code page can only spoil comments and values that are not read here.
+        decoded = data.decode(encoding or "cp1252", errors="replace")
+    # Files that were joined with `cat` keep a mark in the middle, and DOS ends a file with Ctrl-Z.
+    return decoded.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def _check_expansion(name: str, content: str) -> None:
+    """Refuse an alias bomb or absurd nesting from the stream of events, before anything is built."""
+    sizes: dict[str, tuple[int, int]] = {}  # nodes and depth behind each anchor
+    stack: list[list[Any]] = [[None, 0, 0]]  # anchor, nodes, depth
+    aliased = 0
+    for event in yaml.parse(content, _BaseLoader):
+        line = event.start_mark.line + 1 if event.start_mark else None
+        anchor, size, depth = getattr(event, "anchor", None), 1, 0
+        if isinstance(event, yaml.CollectionStartEvent):
+            stack.append([anchor, 1, 0])
+        elif isinstance(event, yaml.AliasEvent):
+            if any(anchor == each[0] for each in stack):
+                raise ManifestError(name, line, f"the alias *{anchor} refers to itself")
+            (size, depth), anchor = sizes.get(anchor or "", (1, 0)), None
+            if (aliased := aliased + size) > _MAX_ALIASED_NODES:
+                raise ManifestError(name, line, f"its aliases expand to more than {_MAX_ALIASED_NODES:,} values")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, size, depth = stack.pop()
+            depth += 1
+        if len(stack) + depth > _MAX_DEPTH:
+            raise ManifestError(name, line, f"it is nested more than {_MAX_DEPTH} levels deep")
+        if isinstance(event, yaml.ScalarEvent | yaml.AliasEvent | yaml.CollectionEndEvent):
+            if anchor:
+                sizes[anchor] = size, depth
+            stack[-1][1:] = stack[-1][1] + size, max(stack[-1][2], depth)
+
+
+def _yaml_values(name: str, content: str) -> Iterator[tuple[object, int]]:
+    line = None
+    try:
+        _check_expansion(name, content)
+        loader = _Loader(content)
+        while loader.check_node():
+            node = loader.get_node()
+            line = node.start_mark.line + 1
+            yield loader.construct_document(node), line
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        line = mark.line + 1 if mark else line
+        shown = "".join(content.split("\n")[(line or 1) - 1 : line])
+        hint = "; YAML is indented with spaces, not tabs" if "\t" in shown[: len(shown) - len(shown.lstrip())] else ""
+        hint = "; render a Helm template first" if "{{" in shown else hint
+        raise ManifestError(name, line, f"{error.problem or error.context}{hint}") from error
+    except yaml.reader.ReaderError as error:
+        line = content.encode()[: error.position].count(b"\n") + 1
+        raise ManifestError(name, line, "it has a control character, and may not be text") from error
+    except (ValueError, LookupError, AttributeError) as error:  # from a scalar that contradicts its tag
+        raise ManifestError(name, line, "a value does not fit its type") from error
+
+
+def _json_values(name: str, content: str) -> list[tuple[object, int]]:
+    """One value, or several in a row, as `jq` and `kubectl get -w` print them."""
+    decoder, values, line, position, space = json.JSONDecoder(), [], 1, 0, re.compile(r"\s*")
+    while (gap := space.match(content, position)) and (start := gap.end()) < len(content):
+        line += content.count("\n", position, start)
+        try:
+            value, position = decoder.raw_decode(content, start)
+        except json.JSONDecodeError as error:
+            raise ManifestError(name, error.lineno, f"not valid JSON: {error.msg}") from error
+        except (RecursionError, ValueError) as error:
+            raise ManifestError(name, line, "it is nested too deep, or a number is too long") from error
+        values.append((value, line))
+        line += content.count("\n", start, position)
+    return values
+
+
+def _objects(name: str, value: object, line: int, inherited: Json, depth: int = 0) -> Iterator[Document]:
+    if depth > _MAX_DEPTH:
+        raise ManifestError(name, line, f"it is nested more than {_MAX_DEPTH} levels deep")
+    if isinstance(value, list):
+        for item in value:
+            yield from _objects(name, item, line, inherited, depth + 1)
+    elif isinstance(value, dict) and (kind := text(value, "kind")).endswith("List") and "items" in value:
+        # The API's own lists do not repeat the kind on each item.
+        of_items = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        yield from _objects(name, value["items"], line, of_items, depth + 1)
+    elif isinstance(value, dict):
+        yield Document(inherited | value, line)
+
+
+def parse_manifest(name: str, data: bytes) -> Manifest:
+    if len(data) > MAX_BYTES:
+        raise ManifestError(name, None, f"it is larger than {MAX_BYTES // 2**20} MiB")
+    content = _decode(data)
+    if content.lstrip().startswith(("{", "[")):
+        try:
+            values = _json_values(name, content)
+        except ManifestError as as_json:
+            try:  # YAML takes what people leave in JSON: comments, a last comma, single quotes
+                values = list(_yaml_values(name, re.sub(r"(?m)^\s*//.*$", "", content)))
+            except ManifestError:
+                raise as_json from None
+    else:
+        values = list(_yaml_values(name, content))
+    return Manifest(
+        name, content.split("\n"), [each for value, line in values for each in _objects(name, value, line, {})]
+    )

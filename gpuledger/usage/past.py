@@ -1,0 +1,49 @@
+"""Snapshots of past moments. Prometheus finds the moments worth a look, so that brief faults are not missed."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from gpuledger.usage.figures import read_cards, read_uses
+from gpuledger.usage.history import Period
+from gpuledger.usage.prometheus import Prometheus
+from gpuledger.usage.snapshot import Snapshot
+
+STEP = 60  # an ended container's counters stay for five of these
+
+
+def stalled_series(prometheus: Prometheus, expression: str) -> set[tuple[str, ...]]:
+    names = ("pod_uid", "container", "gpu_uuid")
+    return {tuple(labels.get(name, "") for name in names) for labels, _ in prometheus.instant(expression)}
+
+
+def suspicious_moments(
+    prometheus: Prometheus,
+    suspicions: Mapping[str, Sequence[str]],
+    period: Period,
+    track: Callable[[list[Period]], Iterable[Period]] = iter,
+) -> list[tuple[float, tuple[tuple[str, str], ...]]]:
+    """`suspicions` maps an expression to the labels that scope a look at it. Returns moments, each with its scope.
+
+    Each series that an expression gives is looked at where it peaked, and where it was last seen.
+    """
+    peaks: dict[object, tuple[float, float]] = {}
+    lasts: dict[object, float] = {}
+    scopes: dict[object, tuple[tuple[str, str], ...]] = {}
+    for day in track(list(period.days())):
+        for expression, scope in suspicions.items():
+            for labels, points in prometheus.stepped(expression, day.end - day.seconds // STEP * STEP, day.end, STEP):
+                key = (expression, *sorted(labels.items()))
+                peaks[key] = max(peaks.get(key, (0.0, 0.0)), *((value, moment) for moment, value in points))
+                lasts[key] = points[-1][0]
+                scopes[key] = tuple((name, labels.get(name, "")) for name in scope)
+    return sorted({(moment, scopes[key]) for key in scopes for moment in (peaks[key][1], lasts[key])})
+
+
+def past_snapshots(
+    prometheus: Prometheus, moments: Iterable[tuple[float, tuple[tuple[str, str], ...]]], stall_expression: str
+) -> Iterator[Snapshot]:
+    for moment, scope in moments:
+        then, match = prometheus.at(moment), dict(scope)
+        if "node" in match:
+            yield Snapshot(moment, read_uses(then, match, ended_too=True), read_cards(then, match))
+        else:
+            yield Snapshot(moment, read_uses(then, match), stalled=stalled_series(then, stall_expression))

@@ -1,0 +1,139 @@
+"""What the CLI keeps of a pod. Pure."""
+
+from dataclasses import dataclass
+
+from gpuledger.workloads.annotations import COUNT_KEY, stored_identity
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.frameworks import in_distributed_job
+from gpuledger.workloads.identity import Identity
+from gpuledger.workloads.kinds import Lookup
+from gpuledger.workloads.nodes import NO_NODES
+from gpuledger.workloads.objects import Json, Meta, field, mapping, mappings, text, timestamp
+from gpuledger.workloads.quantity import InvalidObjectError, parse_quantity
+from gpuledger.workloads.requests import PodRequest, gpu_request, is_our_sidecar, staged_containers
+from gpuledger.workloads.sharing import is_reservation_namespace
+
+JobKey = tuple[str, str, str]  # namespace, kind, name
+
+
+@dataclass(slots=True)
+class PodView:
+    meta: Meta
+    identity: Identity
+    request: PodRequest
+    devices: int | None
+    phase: str
+    status: str  # as `kubectl get pods` shows it
+    is_terminating: bool
+    node: str
+    node_ip: str
+    ip: str
+    priority_class: str
+    created: float | None
+    started: float | None
+    finished: float | None
+    sidecar_port: str
+
+    @property
+    def job(self) -> JobKey:
+        return self.meta.namespace, self.identity.kind, self.identity.job
+
+    @property
+    def is_finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_allocated(self) -> bool:
+        return bool(self.node) and not self.is_finished and not self.is_terminating
+
+    @property
+    def is_waiting(self) -> bool:
+        return not self.node and not self.is_finished and not self.is_terminating
+
+
+def _reason(container_status: Json) -> str:
+    terminated = mapping(container_status, "state", "terminated")
+    by_code = f"ExitCode:{terminated.get('exitCode')}" if terminated else ""
+    return text(container_status, "state", "waiting", "reason") or text(terminated, "reason") or by_code
+
+
+def _init_status(pod: Json) -> str:
+    inits = mappings(pod, "status", "initContainerStatuses")
+    sidecars = {each.get("name") for each in mappings(pod, "spec", "initContainers") if each.get("restartPolicy")}
+    for done, each in enumerate(inits):
+        if field(each, "state", "terminated", "exitCode") != 0 and not (
+            each.get("name") in sidecars and each.get("started")
+        ):
+            reason = _reason(each)
+            return f"Init:{reason}" if reason not in ("", "PodInitializing") else f"Init:{done}/{len(inits)}"
+    return ""
+
+
+def _status(pod: Json, phase: str) -> str:
+    if field(pod, "metadata", "deletionTimestamp") and phase not in ("Succeeded", "Failed"):
+        return "Terminating"
+    if phase == "Pending" and (initializing := _init_status(pod)):
+        return initializing
+    reason = next(filter(None, map(_reason, mappings(pod, "status", "containerStatuses"))), "")
+    if reason == "Completed" and phase == "Running":
+        reason = ""
+    return reason or text(pod, "status", "reason") or phase
+
+
+def _sidecar_port(spec: Json) -> str:
+    for container, stage in staged_containers(spec):
+        if is_our_sidecar(container, stage):
+            listen = {each.get("name"): text(each, "value") for each in mappings(container, "env")}
+            port = listen.get("GPULEDGER_LISTEN", "").rpartition(":")[2]
+            return port if port.isdecimal() else ""
+    return ""
+
+
+def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | None:
+    """None for a pod that neither asks for a GPU nor belongs to a training job."""
+    meta, spec, status = Meta.of(pod), mapping(pod, "spec"), mapping(pod, "status")
+    try:
+        request = gpu_request(meta, spec, lookup, NO_NODES, conventions)
+    except InvalidObjectError:
+        request = PodRequest([], {}, [])
+    devices = request.demand.devices
+    # The webhook may have known a resource name, or a claim template, that we do not.
+    if not devices and (recorded := parse_quantity(meta.annotations.get(COUNT_KEY))):
+        devices = int(recorded)
+    if (devices == 0 and not in_distributed_job(meta)) or is_reservation_namespace(meta.namespace):
+        return None
+    phase = text(status, "phase") or "Pending"
+    ends = (timestamp(each, "state", "terminated", "finishedAt") for each in mappings(status, "containerStatuses"))
+    meta.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    return PodView(
+        meta,
+        stored_identity(meta, spec, conventions, lookup),
+        request,
+        devices,
+        phase,
+        _status(pod, phase),
+        field(pod, "metadata", "deletionTimestamp") is not None,
+        text(spec, "nodeName"),
+        text(status, "hostIP"),
+        text(status, "podIP"),
+        text(spec, "priorityClassName"),
+        timestamp(pod, "metadata", "creationTimestamp"),
+        timestamp(status, "startTime"),
+        max(filter(None, ends), default=None) if phase in ("Succeeded", "Failed") else None,
+        _sidecar_port(spec),
+    )
+
+
+def devices_of(pods: list[PodView]) -> int | None:
+    """Their total, with a claim that several of them name counted once. None where one's is not known."""
+    named_claims: dict[tuple[str, ...], int] = {}
+    own = 0
+    for pod in pods:
+        if pod.devices is None:
+            return None
+        own += pod.devices
+        for ask in pod.request.asks:
+            if ask.claim and not ask.claim.from_template and ask.devices:
+                own -= ask.devices
+                named_claims[pod.meta.namespace, ask.claim.source, ask.source.partition("/")[2]] = ask.devices
+    return own + sum(named_claims.values())
