@@ -12,13 +12,14 @@ V = TypeVar("V")
 
 # A prompt service answers within the round, so that a new series starts with its final labels.
 _FIRST_WAIT = 0.3
+RETRY_SECONDS = 4.0
 
 
 class Answers(Generic[K, V]):
     """Each key is asked until it has an answer, and that is kept for as long as the key is wanted."""
 
-    def __init__(self, ask: Callable[[K], V | None], retry_seconds: float = 5) -> None:
-        self._ask, self._retry_seconds = ask, retry_seconds
+    def __init__(self, ask: Callable[[K], V | None]) -> None:
+        self._ask = ask
         self._workers = ThreadPoolExecutor(4, "answers")
         self._asked: dict[K, tuple[float, Future[V | None]]] = {}
         self._errors: dict[K, ApiError] = {}
@@ -47,6 +48,6 @@ class Answers(Generic[K, V]):
                 answer, self._errors[key] = None, error
             if answer is not None:
                 answers[key] = answer
-            elif now - asked_at >= self._retry_seconds:
+            elif now - asked_at >= RETRY_SECONDS:
                 self._asked[key] = now, self._workers.submit(self._ask, key)
         return answers

@@ -6,16 +6,16 @@ command line and no environment.
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import IO, Any, NamedTuple
 
+from pydantic import TypeAdapter, ValidationError
+
 from gpuledger.errors import GpuledgerError
-from gpuledger.reader.reading import Card, Instance, Process, Reading, Sample
-from gpuledger.reader.scene import Naming, Place
-from gpuledger.schema import Problem
+from gpuledger.reader.reading import Reading
+from gpuledger.reader.scene import Naming
 
 FORMAT, VERSION = "gpuledger-recording", 1
-_LISTS: dict[str, Any] = {"samples": Sample, "processes": Process, "instances": Instance}
 
 
 class Frame(NamedTuple):
@@ -28,6 +28,9 @@ class Recording(NamedTuple):
     frames: list[Frame]
 
 
+_FRAME = TypeAdapter(Frame)
+
+
 def write_header(file: IO[str], in_host_namespace: bool) -> None:
     print(json.dumps({"format": FORMAT, "version": VERSION, "in_host_namespace": in_host_namespace}), file=file)
 
@@ -37,22 +40,6 @@ def write_frame(file: IO[str], frame: Frame) -> None:
     naming = asdict(frame.naming) | {"reused": sorted(frame.naming.reused)}
     print(
         json.dumps({"reading": asdict(frame.reading), "naming": naming}, separators=(",", ":")), file=file, flush=True
-    )
-
-
-def _card(raw: dict[str, Any]) -> Card:
-    known: dict[str, Any] = {field.name: raw[field.name] for field in fields(Card) if field.name in raw}
-    known |= {key: [kind(*item) for item in raw[key]] for key, kind in _LISTS.items() if raw.get(key) is not None}
-    return Card(**known)
-
-
-def _frame(raw: dict[str, Any]) -> Frame:
-    reading, naming = raw["reading"], raw["naming"]
-    places = {int(pid): Place(*place) for pid, place in naming["places"].items()}
-    problem = naming["problem"] and Problem(naming["problem"])
-    return Frame(
-        Reading(**reading | {"cards": [_card(card) for card in reading["cards"]]}),
-        Naming(**naming | {"places": places, "reused": set(naming["reused"]), "problem": problem}),
     )
 
 
@@ -75,8 +62,8 @@ def read_recording(name: str, lines: Iterable[str]) -> Recording:
     frames = []
     for number, raw in parsed:
         try:
-            frames.append(_frame(raw))
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            frames.append(_FRAME.validate_python(raw))
+        except ValidationError as error:
             raise GpuledgerError(f"{name}:{number}: not a reading") from error
     if not frames:
         raise GpuledgerError(f"{name} has no readings")

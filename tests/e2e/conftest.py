@@ -103,7 +103,11 @@ def prometheus(bed):
     server = {
         "name": "prometheus",
         "image": f"{IMAGE}:lab",
-        "command": ["/tools/prometheus", "--config.file=/config/prometheus.yml", "--storage.tsdb.path=/tmp/data"],
+        "command": [
+            "/tools/prometheus-with-discovery",
+            "--config.file=/config/prometheus.yml",
+            "--storage.tsdb.path=/tmp/data",
+        ],
         "volumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in ("tools", "config")],
     }
     volumes = [

@@ -213,6 +213,7 @@ def test_the_kubelet_is_restarted(bed, fault):
         assert_attributed(bed, "before")
         assert bed.metrics().value("container_gpu_held_ratio", job_name="before") == 0.25
         start_again()
+        eventually(lambda: not (bed.plugin.folder / "nvidia-gpu.sock").exists(), 60)
         eventually(lambda: not bed.metrics().problems, 60)
         bed.plugin.register()
         eventually(lambda: get("node", "gpu-node")["status"]["allocatable"]["nvidia.com/gpu"] == "8", 60)

@@ -1,0 +1,53 @@
+"""The PodResources client, over a real socket."""
+
+import tempfile
+from pathlib import Path
+
+import grpc
+import pytest
+
+from gpuledger.reader import podresources_pb2 as wire
+from gpuledger.reader.kubelet import Kubelet, KubeletError
+from tests.testbed.plugins import serve
+from tests.testbed.simulated import wire_replies
+
+CAPTURED = wire_replies("device-plugin-exclusive/two-cards")["List"]
+
+
+@pytest.fixture
+def socket():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own are too long for a socket's path
+        yield Path(folder, "kubelet.sock")
+
+
+def kubelet_at(socket, *replies):
+    """None is the rate limit's refusal."""
+    remaining = list(replies)
+
+    def answer(request, context):
+        return remaining.pop(0) or context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "rejected by rate limit")
+
+    return serve(socket, {"v1.PodResourcesLister": {"List": grpc.unary_unary_rpc_method_handler(answer)}})
+
+
+def test_the_rate_limit_is_retried_and_never_read_as_no_pods(socket):
+    server = kubelet_at(socket, None, None, CAPTURED, None, None, None)
+    assert [each.pod for each in Kubelet(socket).allocations()] == ["two"]
+    with pytest.raises(KubeletError, match="resource exhausted"):
+        Kubelet(socket).allocations()
+    server.stop(0)
+
+
+def test_a_reply_of_6_mib_is_read(socket):
+    server = kubelet_at(socket, CAPTURED + wire.ListResponse(pods=[wire.Pod(name="x" * 6 * 2**20)]).SerializeToString())
+    assert len(Kubelet(socket).allocations()) == 1
+    server.stop(0)
+
+
+def test_a_kubelet_that_comes_back_is_found_at_the_next_call(socket):
+    client = Kubelet(socket)
+    with pytest.raises(KubeletError, match="unavailable"):
+        client.allocations()
+    server = kubelet_at(socket, CAPTURED)
+    assert len(client.allocations()) == 1
+    server.stop(0)
