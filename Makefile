@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint e2e bench accuracy manifests proto lock
+.PHONY: demo test lint e2e e2e-control-plane e2e-node bench accuracy manifests proto lock
 
 demo: $(READY)  ## The whole flow on simulated cards; needs no cluster, GPU or root
 	@$(BIN)/gpuledger demo
@@ -18,8 +18,13 @@ lint: $(READY)
 
 e2e: $(READY)  ## Tests on a real, throw-away Kubernetes node and a real Prometheus; needs root
 	tests/lab/build-image
-	tests/lab/with-cluster --no-node $(BIN)/pytest -q tests/control_plane
-	tests/lab/with-cluster $(BIN)/pytest -q tests/e2e
+	$(MAKE) --no-print-directory --jobs 2 --output-sync e2e-control-plane e2e-node
+
+e2e-control-plane:
+	tests/lab/with-cluster --no-node $(BIN)/pytest -q -p no:cacheprovider tests/control_plane
+
+e2e-node:
+	tests/lab/with-cluster $(BIN)/pytest -q -p no:cacheprovider tests/e2e
 
 bench: $(READY)  ## Speed and memory beside the peers; needs root
 	$(BIN)/python -m venv .venv/peers

@@ -45,9 +45,10 @@ def parse_moment(text: str, now: float) -> float:
         if match := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ t]+(\d\d?)(:.*))?", spelled):
             year, month, day, hour, rest = match.groups()
             clock = f"T{hour:0>2}{rest.upper().replace('UTC', 'Z').replace(' ', '')}" if hour else ""
-            return datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{clock}").timestamp()
-        if not re.fullmatch(_NUMBER, spelled):
-            return now - parse_duration(spelled.removeprefix("last ").removeprefix("-").removesuffix("ago"))
+            return max(datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}{clock}").timestamp(), 1)
+        ago = parse_duration(spelled.removeprefix("last ").removeprefix("-").removesuffix("ago"))
+        if ago < now and not re.fullmatch(_NUMBER, spelled):
+            return now - ago
     except (ValueError, OverflowError):
         pass
     raise ValueError(f"{text!r} is not a time; write it like 7d, '2h ago', 14:05, yesterday or '2026-03-01 14:05'")

@@ -17,7 +17,7 @@ from gpuledger.errors import GpuledgerError
 from gpuledger.usage import past
 from gpuledger.usage.doctor import webhook_configuration
 from gpuledger.usage.figures import read_cards, read_uses
-from gpuledger.usage.history import Period, first_data
+from gpuledger.usage.history import LATE_DATA, Period, first_data
 from gpuledger.usage.inventory import load_nodes
 from gpuledger.usage.machines import node_rows
 from gpuledger.usage.plugin_config import PluginPods
@@ -28,7 +28,7 @@ from gpuledger.workloads.objects import Meta
 _NO_CLUSTER = "there is no cluster"
 
 
-def _thresholds(flags: AuditFlags) -> Thresholds:
+def thresholds_of(flags: AuditFlags) -> Thresholds:
     idle_for, stalled_for = (
         checked("--idle-for", parse_duration, flags.idle_for),
         checked("--stalled-for", parse_duration, flags.stalled_for),
@@ -100,7 +100,7 @@ class _Gathering:
 
     def read_metrics(self) -> None:
         snapshot = self.snapshot
-        source, snapshot.readers, notes = self._session.metrics(snapshot.pods or ())
+        source, snapshot.readers, notes = self._session.metrics(snapshot.pods or (), may_lack=True)
         if source is None:
             self.reasons["uses"] = self.reasons["stalled"] = f"no metrics: {notes[0].partition(': ')[2]}"
             return
@@ -113,7 +113,7 @@ class _Gathering:
         period = Period(int(since), int(self.snapshot.moment))
         if period.seconds <= 0:
             raise GpuledgerError("--since is in the future")
-        if (first := first_data(prometheus, period)) > period.start + 10 * past.STEP:
+        if (first := first_data(prometheus, period)) > period.start + LATE_DATA:
             self.notes.append(f"Prometheus has no data before {format_moment(first)}, so the audit starts there.")
         by_rule = suspicions.suspicions(self._limits)
         wanted = {expression: scope for rule in self._rules for expression, scope in by_rule.get(rule, {}).items()}
@@ -131,7 +131,7 @@ def _exit_status(verdict: Verdict, fail_on: str) -> int:
 
 
 def run(target: Target, names: Names, flags: AuditFlags) -> int:
-    limits, rules, session = _thresholds(flags), _chosen_rules(flags.rule), Session(target, names)
+    limits, rules, session = thresholds_of(flags), _chosen_rules(flags.rule), Session(target, names)
     since = checked("--since", parse_moment, flags.since, time.time()) if flags.since else None
     gathering, namespace = _Gathering(session, flags, limits, rules), session.namespace(all_by_default=True)
     if session.optional_client:

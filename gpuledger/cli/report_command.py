@@ -24,13 +24,14 @@ _FIGURES = {
     "energy": ("energy_kwh", "ENERGY_KWH"),
     "cost": ("cost", "COST"),
 }
+_DIGITS = 7  # enough for thousands of rows of a few seconds each to add up
 _FIT_COLUMNS = ("job", "held_hours", "busy_p95", "memory_peak_bytes", "candidate", "cards_freed", "coverage")
 
 
 def parse_prices(given: Sequence[str]) -> Prices:
     default, by_model = None, {}
     for each in given:
-        model, _, amount = each.rpartition("=")
+        model, amount = each.split("=", 1) if "=" in each else ("", each)
         try:
             price = float(amount.strip().strip("$€£"))
         except ValueError:
@@ -51,7 +52,7 @@ def _figures(report: Report) -> list[str]:
 def _row_data(row: Row, report: Report) -> dict[str, object]:
     return {
         "name": row.name,
-        **{_FIGURES[figure][0]: cells.rounded(getattr(row, figure)) for figure in _figures(report)},
+        **{_FIGURES[figure][0]: cells.rounded(getattr(row, figure), _DIGITS) for figure in _figures(report)},
     }
 
 

@@ -142,7 +142,9 @@ class Session:
         scraped, why = self.scraped(pods, MOST_READERS)
         return (None if self.target.reader else self.prometheus) if why else scraped, why
 
-    def metrics(self, pods: Sequence[PodView] = (), expected_nodes: Sequence[str] = ()) -> Metrics:
+    def metrics(
+        self, pods: Sequence[PodView] = (), expected_nodes: Sequence[str] = (), *, may_lack: bool = False
+    ) -> Metrics:
         """Metrics that cannot be had are a note, not an error, wherever there is a cluster to show without them."""
         source, why = self._source(pods)
         try:
@@ -153,7 +155,7 @@ class Session:
         except ApiError as error:
             source, why = None, str(error)
         if source is None:
-            if self.at or self.optional_client is None:
+            if not may_lack and (self.at or self.optional_client is None):
                 raise GpuledgerError(why)
             return Metrics(None, {}, [f"No metrics, so use is N/A: {why}"])
         expected = {*expected_nodes, *(pod.node for pod in pods if pod.is_allocated and pod.devices != 0)}

@@ -188,9 +188,10 @@ class Client:
         """Server-side apply. Unlike a POST, it can create under a role that names one object."""
         return self._write("PATCH", self._path_of(kind, obj), obj, "application/apply-patch+yaml")
 
-    def dry_run_create(self, kind: Kind, obj: Json) -> Json:
-        """The object as admission would leave it. Nothing is stored."""
-        return self._write("POST", self.path(kind, text(obj, "metadata", "namespace")), obj, dryRun="All")
+    def create(self, kind: Kind, obj: Json, *, dry_run: bool = False) -> Json:
+        """A dry run gives the object as admission would leave it, and stores nothing."""
+        path = self.path(kind, text(obj, "metadata", "namespace"))
+        return self._write("POST", path, obj, dryRun="All" if dry_run else "")
 
 
 class Proxy:

@@ -87,7 +87,8 @@ def connect(kubeconfig: str | None = None, context: str | None = None) -> Connec
 
     library: Any = kubernetes
     configuration = library.client.Configuration()
-    configuration.proxy = None
+    # As with kubectl, NO_PROXY applies to the environment's proxy and not to the kubeconfig's.
+    configuration.proxy = configuration.no_proxy = None
     try:
         if files:
             namespace = _load_files(files, context, configuration)

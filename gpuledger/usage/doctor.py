@@ -95,7 +95,7 @@ def check_webhook(client: Client, configuration: Json | None, namespace: str, no
     replicas = component_pods(client, "webhook")
     namespace = "default" if namespace in Admission.of(configuration).excluded_namespaces else namespace
     try:
-        if JOB_KEY in Meta.of(client.dry_run_create(POD, _probe_pod(namespace))).annotations:
+        if JOB_KEY in Meta.of(client.create(POD, _probe_pod(namespace), dry_run=True)).annotations:
             yield Check("webhook", Outcome.OK, f"reachable and trusted: a dry run in {namespace} was annotated")
         else:
             cause, cure = _why_unreachable(client, configuration, replicas)

@@ -18,6 +18,7 @@ from gpuledger.usage.prometheus import Prometheus, matchers, once
 
 DAY = 86400
 LOOKBACK = 6 * 3600  # how long before a period its opening values are looked for
+LATE_DATA = 600  # data that begins or ends this far inside a period is remarked on
 START_TIME = f"{PREFIX}reader_start_time_seconds"
 ROUND_TIME = f"{PREFIX}reader_last_round_timestamp_seconds"
 

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from gpuledger.usage.figures import read_cards, read_uses
-from gpuledger.usage.history import Period
+from gpuledger.usage.history import DAY, Period
 from gpuledger.usage.prometheus import Prometheus
 from gpuledger.usage.snapshot import Snapshot
 
-STEP = 60  # an ended container's counters stay for five of these
+
+def _step(period: Period) -> int:
+    """Seconds between looks. Use without a holding is never missed: its counters stay five minutes after it ends."""
+    return 15 if period.seconds <= DAY else 60
 
 
 def stalled_series(prometheus: Prometheus, expression: str) -> set[tuple[str, ...]]:
@@ -28,9 +31,10 @@ def suspicious_moments(
     peaks: dict[object, tuple[float, float]] = {}
     lasts: dict[object, float] = {}
     scopes: dict[object, tuple[tuple[str, str], ...]] = {}
+    step = _step(period)
     for day in track(list(period.days())):
         for expression, scope in suspicions.items():
-            for labels, points in prometheus.stepped(expression, day.end - day.seconds // STEP * STEP, day.end, STEP):
+            for labels, points in prometheus.stepped(expression, day.end - day.seconds // step * step, day.end, step):
                 key = (expression, *sorted(labels.items()))
                 peaks[key] = max(peaks.get(key, (0.0, 0.0)), *((value, moment) for moment, value in points))
                 lasts[key] = points[-1][0]

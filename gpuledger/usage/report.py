@@ -9,7 +9,7 @@ from gpuledger.durations import format_moment
 from gpuledger.errors import GpuledgerError
 from gpuledger.schema import PREFIX
 from gpuledger.usage.figures import Labels, total
-from gpuledger.usage.history import ROUND_TIME, Key, Period, first_data, increase, retention_remark
+from gpuledger.usage.history import LATE_DATA, ROUND_TIME, Key, Period, first_data, increase, retention_remark
 from gpuledger.usage.prometheus import Prometheus
 
 GROUPINGS = {
@@ -28,7 +28,6 @@ _COUNTERS = {
     "energy": ("energy_joules_total", _KWH),
 }
 _CARD_SELECTORS = ('gpu_info{model!=""}', "gpu_info")
-_LATE_DATA = 600  # data that begins or ends this far inside the period is remarked on
 _NEGLIGIBLE_HOURS = 0.005
 
 
@@ -206,10 +205,10 @@ def _coverage(prometheus: Prometheus, period: Period, nodes: Iterable[_Node]) ->
     seen = [node for node in nodes if node.last]
     first, last = min(node.first for node in seen), max(node.last for node in seen)
     notes = []
-    if first > period.start + _LATE_DATA:
+    if first > period.start + LATE_DATA:
         since = format_moment(first) + retention_remark(prometheus)
         notes.append(f"Prometheus has no data before {since}. The report starts there.")
-    if last < period.end - _LATE_DATA:
+    if last < period.end - LATE_DATA:
         notes.append(f"Prometheus has no data after {format_moment(last)}. The report ends there.")
     return notes, Period(max(int(first), period.start), min(int(last) + 1, period.end))
 

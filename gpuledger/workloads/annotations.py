@@ -37,7 +37,7 @@ def demand_json(demand: Demand) -> Json:
 def _container_json(container: ContainerRequest) -> Json:
     entry = demand_json(container.demand)
     if container.resources:
-        entry["resources"] = container.resources
+        entry["resources"] = dict(sorted(container.resources.items()))
     if container.claims:
         entry["claims"] = container.claims
     if container.stage is Stage.INIT:

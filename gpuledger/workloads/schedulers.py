@@ -67,7 +67,8 @@ _SCHEDULERS = {yunikorn.SCHEDULER: _yunikorn, VOLCANO: _volcano, KAI: _kai}
 
 def placement(pod: Meta, spec: Json, parents: Sequence[Meta], lookup: Lookup, conventions: Conventions) -> Placement:
     """`parents` are the pod's job objects, topmost first. Kueue and coscheduling work under any scheduler name."""
-    scheduler = _SCHEDULERS.get(text(spec, "schedulerName"))
+    # Volcano's controller labels its own jobs' pods with their queue, whichever scheduler places them.
+    scheduler = _SCHEDULERS.get(text(spec, "schedulerName"), _volcano if pod.label(VOLCANO_QUEUE) else None)
     own = scheduler(pod, parents, lookup) if scheduler else Placement()
     kueue = _kueue(pod, parents)
     return Placement(

@@ -81,8 +81,10 @@ def test_every_planted_fault_is_found_now_and_after_it_has_ended(bed, prometheus
         eventually(all_and_nothing_else, 150, 2)
         kubectl("annotate", "pod", "sleeper", "-n", "team-a", "gpuledger.io/exempt-until=2999-01-01")
         assert found(bed, "--rule", "idle-holder", status=0) == set()
-        # The history is searched a minute apart, so the faults must last that long.
-        eventually(lambda: bed.metrics().value("container_gpu_busy_seconds_total", pod="hung") > 75, 100, 2)
+        # The history is searched at steps of 15 s, so the faults must outlast one.
+        counter = "container_gpu_busy_seconds_total"
+        so_far = bed.metrics().value(counter, pod="hung")
+        eventually(lambda: bed.metrics().value(counter, pod="hung") > so_far + 20, 60, 2)
     finally:
         bed.clear("team-a")
         bed.dra.offer([bed.c, bed.d])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from urllib.parse import urlencode
@@ -11,7 +12,7 @@ import pytest
 from gpuledger.workloads.kinds import JOB_KINDS
 from tests.testbed.kube import create, install_crd, kubeconfig_for, kubectl, namespace
 from tests.testbed.objects import A, B, container, job, kubeflow_job, kubeflow_pod
-from tests.testbed.processes import BIN, environment, eventually, http_get
+from tests.testbed.processes import BIN, ROOT, environment, eventually, http_get
 
 GIB = 1024**3
 QUEUE = {"kueue.x-k8s.io/queue-name": "research"}
@@ -200,3 +201,18 @@ def test_doctor_names_a_reader_without_host_pid_or_rights_to_slices(bed):
     finally:
         bed.install()
     eventually(lambda: bed.metrics().find("container_gpu_utilization_ratio"), 60, 0.5)
+
+
+def documented_commands():
+    """Those of the manual's shell blocks that can run here as they stand."""
+    pages = (path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))))
+    lines = (line for page in pages for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines())
+    return list(dict.fromkeys(line.partition("#")[0].strip() for line in lines if line.startswith(("gpuledger", "kubectl"))))
+
+
+@pytest.mark.parametrize("command", documented_commands())
+def test_each_command_of_the_manual_runs(command, tmp_path):
+    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    variables = environment(PATH=f"{BIN}:{os.environ['PATH']}")
+    done = subprocess.run(command, shell=True, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.stdout and done.returncode == ("audit" in command), done.stderr

@@ -23,7 +23,7 @@ PATHS = {
     "systemd Docker": f"1:name=systemd:/kubepods.slice/kubepods-burstable.slice/{SLICE}/docker-{ID}.scope",
     "systemd kubelet over cgroupfs runtime": f"3:cpu:/system.slice/containerd.service/{SLICE}:cri-containerd:{ID}",
     "private cgroup namespace": f"0::/../../pod{UID}/{ID}",
-    "inside a kind node": f"0::/system.slice/docker-{OTHER}.scope/kubelet.slice/kubelet-{SLICE}/cri-containerd-{ID}.scope",
+    "inside a kind node": f"0::/system.slice/docker-{OTHER}.scope/kubelet-{SLICE}/cri-containerd-{ID}.scope",
     "the container's own cgroups": f"0::/kubepods/pod{UID}/{ID}/kubepods/pod{'1' * 32}/{OTHER}",
 }
 

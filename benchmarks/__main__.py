@@ -1,0 +1,19 @@
+"""Runs the benchmarks named as arguments, or all, and prints the table of docs/performance.md."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import admission, commands, reader
+
+# `top_job` is last, since it leaves 10,000 pods behind.
+ALL = (admission.throughput, admission.large_caches, reader.cost, reader.churn, commands.help_text, commands.top_job)
+BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
+
+if unknown := set(sys.argv[1:]) - BY_NAME.keys():
+    sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BY_NAME)}")
+print("| Work | Figures | Result | Target | Holds |\n|---|---|---|---|---|")
+for name in sys.argv[1:] or BY_NAME:
+    with tempfile.TemporaryDirectory() as folder:
+        for result in BY_NAME[name](Path(folder)):
+            print(result, flush=True)

@@ -1,0 +1,156 @@
+"""The webhook: reviews a second, pod creations, and large caches."""
+
+import base64
+import contextlib
+import json
+import os
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from statistics import median
+from urllib.parse import parse_qs, urlsplit
+
+import jsonpatch
+
+from benchmarks.measure import PEERS, Result, create_all, peak_mib
+from gpuledger.workloads.kinds import NODE, POD
+from gpuledger.workloads.objects import Json
+from tests.testbed.api import kubeconfig, serving
+from tests.testbed.kube import apply, create, kubectl, namespace, rendered
+from tests.testbed.objects import GPU, job, node, owner_of, sharing_labels
+from tests.testbed.processes import ROOT, eventually, free_port, running
+from tests.testbed.simulated import capture
+from tests.testbed.webhook import Served, issue, patch_of, served
+
+ROUNDS = 5
+
+
+def _review(owner_uid: str) -> Json:
+    body = capture("admission/mutating/indexed-job-pod-1.json")
+    body["request"]["object"]["metadata"]["ownerReferences"][0]["uid"] = owner_uid
+    return body
+
+
+def _annotations(webhook: Served, body: Json) -> Json:
+    patch = patch_of(json.loads(webhook.post(body)[1])["response"])
+    return jsonpatch.apply_patch(body["request"]["object"], patch)["metadata"]["annotations"]
+
+
+def _wrk(webhook: Served, body: Json, connections: int) -> tuple[float, float]:
+    """Reviews a second, and the median latency in microseconds. The server has one core and wrk the other."""
+    script = webhook.folder / "review.lua"
+    script.write_text(
+        f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[{json.dumps(body, separators=(",", ":"))}]==]\n'
+        'done = function(summary, latency) print("median " .. latency:percentile(50)) end\n'
+    )
+    server_core, load_core = sorted(os.sched_getaffinity(0))[:2]
+    os.sched_setaffinity(webhook.process.pid, {server_core})
+    command = ["taskset", "-c", str(load_core), "wrk", "-t1", f"-c{connections}", "-d3s", "-s", script]
+    text = subprocess.check_output([*command, f"https://127.0.0.1:{webhook.port}/mutate"], text=True)
+    os.sched_setaffinity(webhook.process.pid, os.sched_getaffinity(0))
+    if "Non-2xx" in text or "Socket errors" in text:
+        raise RuntimeError(text)
+    rate, latency = (float(re.findall(rf"{label}\s+([\d.]+)", text)[0]) for label in ("Requests/sec:", "median"))
+    return rate, latency
+
+
+@contextlib.contextmanager
+def _peer(ours: Served, body: Json, command: str | Path, *arguments: object, **variables: str) -> Iterator[Served]:
+    port = free_port()
+    filled = (str(each).format(port=port) for each in arguments)
+    with running(command, *filled, PORT=str(port), CERT_DIR=str(ours.folder), **variables) as process:
+        peer = replace(ours, process=process, port=port)
+        eventually(lambda: peer.post(body)[0] == 200, 60)
+        yield peer
+
+
+def _time_creations(webhook: Served, pod: Json, configuration: Json) -> float:
+    bundle = base64.b64encode((webhook.folder / "ca.crt").read_bytes()).decode()
+    target = {"url": f"https://127.0.0.1:{webhook.port}/mutate", "caBundle": bundle}
+    apply(configuration | {"webhooks": [configuration["webhooks"][0] | {"clientConfig": target, "failurePolicy": "Fail"}]})
+    time.sleep(3)  # the controllers finish with the last round's pods
+    started = time.perf_counter()
+    create_all(POD, [pod] * 1000)
+    seconds = time.perf_counter() - started
+    kubectl("delete", "--raw", "/api/v1/namespaces/team-a/pods")
+    return seconds
+
+
+def throughput(folder: Path) -> Iterator[Result]:
+    namespace("team-a")
+    create_all(NODE, [node("bench", {GPU: "8"}, **sharing_labels(4))])
+    parent = job("train", pods=2)
+    parent["spec"] |= {"managedBy": "example.com/nobody"}
+    parent = create(parent)
+    body = _review(parent["metadata"]["uid"])
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(served(issue(folder), "--sidecar-image=gpuledger"))
+        written = _annotations(ours, body)
+        peers = ROOT / "benchmarks/peers"
+        null = stack.enter_context(_peer(ours, body, "python", peers / "null_webhook.py", folder, "{port}"))
+        kopf_run = (PEERS / "kopf", "run", "--standalone", "-A", "--quiet", peers / "kopf_webhook.py")
+        with _peer(ours, body, *kopf_run, ANNOTATIONS=json.dumps(written)) as kopf:
+            if _annotations(kopf, body) != written or written["gpuledger.io/gpu-share"] != "0.25":
+                raise RuntimeError("the two webhooks do not write the same, whole annotations")
+            rounds = [[_wrk(each, body, 16)[0] for each in (ours, null, kopf)] for _ in range(ROUNDS)]
+        own, bare, of_kopf = map(median, zip(*rounds, strict=True))
+        yield Result("Reviews a second, to the bare server", f"{own:,.0f} and {bare:,.0f}", own / bare, "x", 0.6, True)
+        yield Result("Reviews a second, to Kopf", f"{own:,.0f} and {of_kopf:,.0f}", own / of_kopf, "x", 6, True)
+
+        pod = body["request"]["object"]
+        pod["metadata"] = {"generateName": "train-", "namespace": "team-a", "ownerReferences": [owner_of(parent)]}
+        pod["spec"] |= {"schedulerName": "nobody", "terminationGracePeriodSeconds": 0}
+        (configuration,) = (each for each in rendered() if each["kind"] == "MutatingWebhookConfiguration")
+        rounds = [[_time_creations(each, pod, configuration) for each in (ours, null)] for _ in range(ROUNDS)]
+        own, bare = map(median, zip(*rounds, strict=True))
+        yield Result("1,000 pod creations, to a webhook that does nothing", f"{own:.2f} s and {bare:.2f} s", own / bare, "x", 1.15)
+    kubectl("delete", "mutatingwebhookconfiguration", "gpuledger")
+
+
+def _listed(kind: str, number: int) -> Json:
+    if kind == "jobs":
+        made = job(f"job-{number}" if number else "train", labels={})
+        made["metadata"] |= {"uid": f"{number:036}", "annotations": {"gpuledger.io/user": f"user-{number % 500}"}}
+        return {"metadata": made["metadata"] | {"labels": {"kueue.x-k8s.io/queue-name": f"queue-{number % 50}"}}}
+    labels = capture("device-plugin-time-slicing/gfd-labels.json") | {f"feature.node.kubernetes.io/cpu-{n}": "true" for n in range(60)}
+    return node(f"node-{number}", {GPU: "32"}, **labels, **{"kubernetes.io/hostname": f"node-{number}"})
+
+
+@contextlib.contextmanager
+def _with_caches_of(folder: Path, **counts: int) -> Iterator[Served]:
+    """A stand-in serves the lists: the real controllers would work through 50,000 jobs on the same two cores."""
+    over = threading.Event()
+
+    def answer(request: BaseHTTPRequestHandler) -> tuple[int, Json]:
+        url = urlsplit(request.path)
+        query, kind = parse_qs(url.query), url.path.rpartition("/")[2]
+        if "watch" in query:
+            over.wait()
+        if url.path not in ("/api/v1/nodes", "/apis/batch/v1/jobs"):
+            return 404, {}
+        start = int(query.get("continue", ["0"])[0])
+        end = min(start + 500, counts[kind])
+        metadata = {"resourceVersion": "1", "continue": str(end) if end < counts[kind] else ""}
+        return 200, {"metadata": metadata, "items": [_listed(kind, number) for number in range(start, end)]}
+
+    with serving(answer) as url, served(issue(folder), f"--kubeconfig={kubeconfig(folder / 'kubeconfig', url)}") as webhook:
+        yield webhook
+        over.set()
+
+
+def large_caches(folder: Path) -> Iterator[Result]:
+    body = _review(f"{0:036}")
+    with (
+        _with_caches_of(folder / "small", nodes=10, jobs=10) as small,
+        _with_caches_of(folder / "large", nodes=5000, jobs=50_000) as large,
+    ):
+        if _annotations(large, body)["gpuledger.io/user"] != "user-0":
+            raise RuntimeError("the caches were not used")
+        many, few = map(median, zip(*([_wrk(each, body, 1)[1] for each in (large, small)] for _ in range(ROUNDS)), strict=True))
+        yield Result("A review with 5,000 nodes and 50,000 jobs, to one with 10", f"{many:.0f} µs and {few:.0f} µs", many / few, "x", 1.2)
+        yield Result("The webhook's peak memory there", f"{peak_mib(small.process.pid):.0f} MiB with 10", peak_mib(large.process.pid), " MiB", 200)

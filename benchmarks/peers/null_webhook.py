@@ -1,0 +1,33 @@
+"""gpuledger's own server and Flask, answering "allowed" and nothing else. Arguments: a certificate folder, a port."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import orjson
+import uvloop
+from flask import Flask, Response, request
+
+from gpuledger.daemon import Address
+from webhook import review
+from webhook.metrics import Metrics
+from webhook.server import Gateway, Listener
+from webhook.tls import ServingCertificate
+
+app = Flask(__name__)
+
+
+@app.post("/mutate")
+def allow() -> Response:
+    return Response(review.allow(orjson.loads(request.get_data())["request"]["uid"]), content_type="application/json")
+
+
+async def serve(folder: Path, port: int) -> None:
+    metrics = Metrics()
+    certificate = ServingCertificate(folder, metrics)
+    certificate.refresh()
+    await Listener(Gateway(app, metrics).handle).start(Address("127.0.0.1", port), certificate.listener_context)
+    await asyncio.Event().wait()
+
+
+uvloop.run(serve(Path(sys.argv[1]), int(sys.argv[2])))

@@ -1,0 +1,139 @@
+"""The dashboard's queries and the alert rules, on the real Prometheus and promtool."""
+
+import json
+import re
+import subprocess
+import time
+from collections import defaultdict
+
+import pytest
+import yaml
+
+from gpuledger.reader.exposition import render
+from tests.testbed.faults import PLANTED, faulty_node, healthy_node
+from tests.testbed.kube import CHART
+from tests.testbed.objects import A
+from tests.testbed.processes import run
+from tests.testbed.prometheus import History, ask
+
+MINUTES = 70
+RULES = CHART / "files/alerts.yaml"
+ALERTS = [rule["alert"] for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
+DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
+VARIABLES = {"$__rate_interval": "5m", "$gpu_uuid": A} | dict.fromkeys(("$node", "$namespace", "$queue", "$job_name"), ".*")
+
+
+@pytest.fixture(scope="module")
+def scrapes(tmp_path_factory):
+    """Each node's exposition, minute by minute. The last minute ends ten minutes ago."""
+    folder, start = tmp_path_factory.mktemp("nodes"), time.time() // 60 * 60 - (MINUTES + 10) * 60
+    found = defaultdict(list)
+    for node in (faulty_node(folder, epoch=start), healthy_node(folder, epoch=start)):
+        reader = node.start_reader()
+        for minute in range(MINUTES):
+            node.a.xids = [48] * (minute == MINUTES - 3 and node.name == "faulty")
+            node.advance(60)
+            found[node.name].append((render(reader), node.machine.wall()))
+    return found
+
+
+@pytest.fixture(scope="module")
+def prometheus(scrapes, tmp_path_factory):
+    """Two scrape jobs hold the faulty node, and its series are still there after it is gone."""
+    history = History()
+    for name, jobs in (("faulty", ("one", "two")), ("healthy", ("one",))):
+        for exposition, moment in scrapes[name]:
+            for job in jobs:
+                history.scrape(exposition, moment, name, job)
+    with history.served(tmp_path_factory.mktemp("prometheus")) as url:
+        yield url
+
+
+def filled(expression):
+    for name, value in VARIABLES.items():
+        expression = expression.replace(name, value)
+    return expression
+
+
+@pytest.mark.parametrize("target", [each for panel in DASHBOARD["panels"] for each in panel.get("targets", ())], ids=lambda each: each["expr"][:70])
+def test_each_query_of_the_dashboard_gives_series_with_its_legends_labels(prometheus, scrapes, target):
+    result = ask(prometheus, "query", query=filled(target["expr"]), time=scrapes["faulty"][-1][1])["result"]
+    assert any(set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= each["metric"].keys() for each in result)
+
+
+@pytest.mark.parametrize("variable", DASHBOARD["templating"]["list"][1:], ids=lambda each: each["name"])
+def test_each_variable_of_the_dashboard_has_values(prometheus, variable):
+    selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", filled(variable["query"])).groups()
+    assert ask(prometheus, f"label/{label}/values", **{"match[]": selector})
+
+
+def assert_firing(tmp_path, series, expected):
+    """`expected` has, for each alert that must fire at the end, its pod or ''. No other may fire."""
+    samples = [{"labels": f'{{alertname="{name}", pod="{pod}"}}'.replace(', pod=""', ""), "value": 1} for name, pod in expected]
+    check = {"expr": 'group by (alertname, pod) (ALERTS{alertstate="firing"})', "eval_time": f"{MINUTES - 1}m", "exp_samples": samples}
+    inputs = [{"series": name, "values": values} for name, values in series.items()]
+    test = {"rule_files": [str(RULES)], "tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}]}
+    (tmp_path / "test.yaml").write_text(yaml.safe_dump(test))
+    done = subprocess.run(["promtool", "test", "rules", tmp_path / "test.yaml"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def as_series(minutes):
+    values = defaultdict(lambda: ["_"] * MINUTES)
+    for minute, (exposition, _) in enumerate(minutes):
+        for name, _, value in (line.rpartition(" ") for line in exposition.decode().splitlines() if line[0] != "#"):
+            values[name][minute] = f"{float(value):f}"
+    expiry = {"gpuledger_webhook_certificate_expiry_timestamp_seconds": f"99999999x{MINUTES}"}
+    return {name: " ".join(each) for name, each in values.items()} | expiry
+
+
+FINDINGS = {
+    ("GpuReplicasSameCard", "ddp"),
+    ("GpuUnallocatedUse", "debug"),
+    ("GpuHostProcess", ""),
+    ("GpuWrongDevice", "strayer"),
+    ("GpuMemoryOverShare", "greedy"),
+    ("GpuComputeOverShare", "hog"),
+    ("GpuHiddenSharing", "unaware"),
+    ("GpuIdleHolder", "sleeper"),
+    ("GpuIdleHolder", "strayer"),
+    ("GpuDoubleAllocated", ""),
+    ("GpuJobPossiblyStalled", ""),
+    ("GpuXidError", ""),
+    ("GpuledgerLittleAttributed", ""),
+}
+AILING = {
+    'gpuledger_reader_info{node="n", job="j", instance="i"}': "1x5",
+    'gpuledger_reader_problem{node="m", problem="kubelet"}': f"1x{MINUTES}",
+    'up{job="j", instance="i"}': f"1x5 0x{MINUTES}",
+    'gpuledger_webhook_reviews_total{outcome="fault"}': f"0+1x{MINUTES}",
+    "gpuledger_webhook_certificate_expiry_timestamp_seconds": f"86400x{MINUTES}",
+}
+HEALTH = {"GpuledgerReaderDown", "GpuledgerNoReaders", "GpuledgerReaderProblem", "GpuledgerWebhookFaults", "GpuledgerCertificateExpiring"}
+ABSENT = {"GpuledgerNoReaders", "GpuledgerWebhookDown"}
+
+
+def test_each_planted_fault_fires_its_alert_and_a_healthy_node_none(scrapes, tmp_path):
+    assert_firing(tmp_path, as_series(scrapes["faulty"]), FINDINGS)
+    assert_firing(tmp_path, as_series(scrapes["healthy"]), set())
+
+
+def test_our_own_ill_health_fires_and_no_alert_goes_untested(tmp_path):
+    assert_firing(tmp_path, AILING, {(name, "") for name in HEALTH})
+    assert_firing(tmp_path, {"other": "1"}, {(name, "") for name in ABSENT})
+    assert {name for name, _ in FINDINGS} | HEALTH | ABSENT == set(ALERTS)
+
+
+def test_the_audit_finds_what_has_ended_and_nothing_on_the_healthy_node(prometheus):
+    done = run("gpuledger", "audit", "--since=3h", "--prometheus", prometheus, "-o", "json", KUBECONFIG="/dev/null")
+    assert done.returncode == 1 and "no data before" in done.stderr, done.stderr
+    assert {(each["rule"], each["pod"]) for each in json.loads(done.stdout)["findings"]} == PLANTED | {("possibly-stalled", "hung")}
+
+
+def test_a_series_that_is_scraped_twice_counts_once_and_a_name_stays_text(prometheus):
+    def top(*arguments):
+        return run("gpuledger", "top", "job", *arguments, "--at=11m ago", "--prometheus", prometheus, "-o", "csv", KUBECONFIG="/dev/null")
+
+    assert ",0.25," in next(line for line in top().stdout.splitlines() if ",hog," in line)
+    hostile = top('x"} or {job_name=~".+')
+    assert hostile.returncode == 1 and hostile.stderr.startswith("error: no job")

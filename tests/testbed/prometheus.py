@@ -1,0 +1,43 @@
+"""A real Prometheus on loopback, filled with what a simulated node's reader exported."""
+
+import contextlib
+import json
+import subprocess
+from collections import defaultdict
+from urllib.parse import urlencode
+
+from tests.testbed.processes import eventually, free_port, http_get, running
+
+
+class History:
+    def __init__(self):
+        self._lines = defaultdict(list)
+
+    def scrape(self, exposition, moment, instance="10.0.0.1:9445", job="gpuledger", keep=None):
+        for line in exposition.decode().splitlines():
+            name, _, rest = line.partition("{")
+            if not line.startswith("#") and (keep is None or name in keep):
+                self._lines[name].append(f'{name}{{instance="{instance}",job="{job}",{rest} {moment:.3f}\n')
+
+    @contextlib.contextmanager
+    def served(self, folder):
+        """Yields its URL."""
+        source, data, config = folder / "history.txt", folder / "data", folder / "prometheus.yml"
+        with source.open("w") as file:
+            for lines in self._lines.values():
+                file.writelines(lines)
+            file.write("# EOF\n")
+        config.write_text("{}")
+        backfill = ["promtool", "tsdb", "create-blocks-from", "--max-block-duration=400h", "openmetrics", source, data]
+        subprocess.run(backfill, check=True, stdout=subprocess.DEVNULL)
+        address = f"127.0.0.1:{free_port()}"
+        flags = (f"--config.file={config}", f"--storage.tsdb.path={data}", f"--web.listen-address={address}")
+        with running("prometheus", *flags, "--storage.tsdb.retention.time=30d"):
+            eventually(lambda: http_get(f"http://{address}/-/ready")[0] == 200, 60)
+            yield f"http://{address}"
+
+
+def ask(url, path, **parameters):
+    status, text = http_get(f"{url}/api/v1/{path}?{urlencode(parameters)}")
+    assert status == 200, text
+    return json.loads(text)["data"]

@@ -1,0 +1,141 @@
+import pytest
+import yaml
+
+from gpuledger.simulator.machine import GIB, MigInstance
+from tests.testbed.faults import PLANTED, faulty_node, healthy_node
+from tests.testbed.objects import GPU, cards, container, obj, pod, sharing_labels, stored
+from tests.testbed.objects import node as node_object
+from tests.testbed.simulated import Node
+
+IDLE = ("--idle-for", "2m")
+OF_METRICS = [part for rule in sorted({rule for rule, _ in PLANTED}) for part in ("--rule", rule)]
+
+
+def played(node, connect, objects=None):
+    connect(objects, node.start_reader())
+    node.advance(180)
+
+
+def found(shown):
+    return {(each["rule"], each["pod"]) for each in shown.json()["findings"]}
+
+
+def test_every_planted_fault_is_found_worst_first_and_nothing_else(cli, connect, tmp_path):
+    played(faulty_node(tmp_path), connect)
+    shown = cli("audit", *IDLE, "-o", "json")
+    findings = shown.json()["findings"]
+    assert (shown.status, found(shown), len(findings)) == (1, PLANTED, len(PLANTED))
+    assert [each["severity"] for each in findings] == ["critical", *["high"] * 5, *["warning"] * 3]
+    assert findings[0].keys() >= {"rule", "severity", "node", "gpu_uuid", "namespace", "pod", "container", "evidence", "fix"}
+    evidence = {each["pod"]: each["evidence"] for each in findings}
+    assert "asked for 2 GPUs and got 1 card(s)" in evidence["ddp"]
+    assert "team-a/greedy/main" in evidence["second-owner"] and "holding 11.0 GiB" in evidence["sleeper"]
+    assert {each["rule"] for each in shown.json()["unchecked"]} == {"config-drift", "missed-webhook", "possibly-stalled"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_healthy_node_gives_no_finding(cli, connect, tmp_path, seed):
+    played(healthy_node(tmp_path, seed=seed), connect)
+    shown = cli("audit", *IDLE, *OF_METRICS)
+    assert (shown.status, shown.out.splitlines()[-1]) == (0, "No findings.")
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "count"),
+    [
+        (("--severity", "critical"), 1, 1),
+        (("--rule", "idle-holder,hidden-sharing", "--fail-on", "high"), 0, 2),
+        (("--rule", "memory-over-share", "--memory-factor", "5"), 0, 0),
+        (("--rule", "possibly-stalled"), 2, 0),
+        (("--rule", "idle-holder", "-n", "other"), 0, 0),
+    ],
+)
+def test_flags_choose_what_is_shown_and_what_fails(cli, connect, tmp_path, flags, status, count):
+    played(faulty_node(tmp_path), connect)
+    shown = cli("audit", *IDLE, *flags, "-o", "csv")
+    assert (shown.status, len(shown.rows) - 1) == (status, count)
+
+
+def test_a_memory_hog_is_named_with_its_neighbour_and_what_is_free(cli, connect, tmp_path):
+    node = Node(tmp_path, cards(1, memory=16 * GIB))
+    node.tenant("a", node.a, 0.1, gib=12)
+    node.tenant("b", node.a, 0.1, gib=3.5)
+    played(node, connect)
+    (finding,) = cli("audit", "-o", "json").json()["findings"]
+    assert finding["evidence"] == "uses 12.0 GiB, 3.0x its 4.0 GiB; 0.5 GiB free; at risk: team-a/b/main"
+
+
+def test_each_way_of_being_idle_is_told_apart_and_unknown_is_none_of_them(cli, connect, tmp_path):
+    gpus = cards(3)
+    gpus[2].instances = [MigInstance("MIG-1", "1g.10gb", 9, 10 * GIB)]
+    node = Node(tmp_path, gpus)
+    node.tenant("unopened", gpus[0])
+    node.tenant("on-mig", gpus[2].instances[0])
+    spread = node.put(stored(pod("two-cards", container(gpus=2))))
+    for gpu, duty in zip(gpus, (0.9, 0), strict=False):
+        node.give(spread, "main", node.free_id(gpu))
+        node.run(gpu, spread, "main", duty)
+    played(node, connect)
+    evidence = {each["pod"]: each["evidence"] for each in cli("audit", *IDLE, "-o", "json").json()["findings"]}
+    assert evidence == {
+        "unopened": "holds 0.25 of a card, idle for 3m: never opened the card",
+        "two-cards": "holds 0.25 of a card, idle for 3m: holding 1.0 GiB; 1 of the job's 2 GPUs are busy",
+    }
+
+
+@pytest.mark.parametrize(
+    ("annotations", "is_exempt"),
+    [
+        ({"gpuledger.io/exempt-until": "2999-01-01"}, True),
+        ({"gpuledger.io/exempt-until": "2999-01-01", "gpuledger.io/exempt-rules": "wrong-device"}, False),
+        ({"gpuledger.io/exempt-until": "2020-01-01"}, False),
+        ({"gpuledger.io/exempt-until": "forever"}, False),
+    ],
+)
+def test_an_exemption_holds_until_its_date(cli, connect, node, annotations, is_exempt):
+    played(node, connect, [node.tenant("sleeper", node.a), obj("v1", "Namespace", "team-a", namespace="", annotations=annotations)])
+    shown = cli("audit", *IDLE, "--rule", "idle-holder", "-o", "json")
+    assert (shown.status, len(shown.json()["exempted"])) == (not is_exempt, is_exempt)
+    assert ("must be a date" in shown.err) == ("forever" in annotations.values())
+
+
+def sharing(replicas, **options):
+    return {"timeSlicing": {"resources": [{"name": GPU, "replicas": replicas}], **options}}
+
+
+DRIFTS = {
+    "all agree": ({"sharing": sharing(4)}, 4, None),
+    "not restarted": ({"sharing": sharing(8)}, 4, "replicas a card: configured 8, effective 4, labelled 4"),
+    "stale labels": ({"sharing": sharing(4)}, 2, "replicas a card: configured 4, effective 4, labelled 2"),
+    "an option under flags": ({"sharing": sharing(4), "flags": {"renameByDefault": True}}, 4, "renameByDefault is under flags"),
+    "a rename that has not happened": ({"sharing": sharing(4, renameByDefault=True)}, 4, "but the node offers nvidia.com/gpu"),
+}
+
+
+@pytest.mark.parametrize(("config", "labelled", "evidence"), DRIFTS.values(), ids=DRIFTS)
+@pytest.mark.parametrize("has_plugin_pod", [True, False])
+def test_the_configuration_the_labels_and_the_kubelet_are_compared(cli, connect, config, labelled, evidence, has_plugin_pod):
+    labels = {f"{GPU}.count": "2", "nvidia.com/device-plugin.config": "l40s", **sharing_labels(labelled)}
+    data = {"l40s": yaml.safe_dump({"version": "v1", **config}), "other": "version: v1"}
+    volumes = [{"configMap": {"name": name}} for name in ("nvidia-device-plugin-entrypoint", "sharing")]
+    plugin = pod("plugin", container("nvidia-device-plugin"), namespace="nvidia", nodeName="n", volumes=volumes)
+    connect([node_object("n", {GPU: "8"}, **labels), obj("v1", "ConfigMap", "sharing", namespace="nvidia", data=data), *[plugin] * has_plugin_pod])
+    findings = cli("audit", "--rule", "config-drift", "-o", "json").json()["findings"]
+    assert [evidence in each["evidence"] for each in findings] == ([True] if evidence else [])
+
+
+def test_with_nothing_installed_the_setup_rules_run_and_the_rest_are_unchecked(cli, connect):
+    lying = pod("lying", container(gpus=2), annotations={"gpuledger.io/job": "lying", "gpuledger.io/gpu-count": "1"})
+    objects = [stored(each) for each in (pod("missed"), lying, pod("system", namespace="kube-system"), pod("cpu", container()))]
+    connect(objects)
+    shown = cli("audit", "-o", "json")
+    assert (shown.status, found(shown)) == (1, {("missed-webhook", "missed"), ("missed-webhook", "lying")})
+    assert len(shown.json()["unchecked"]) == 9
+    del objects[:2]
+    assert cli("audit").status == 2
+
+
+def test_a_node_with_no_reader_keeps_a_clean_audit_from_passing(cli, connect, node):
+    played(node, connect, [node_object("dark", {GPU: "8"})])
+    shown = cli("audit")
+    assert shown.status == 2 and "not on dark (no reader)" in shown.out
