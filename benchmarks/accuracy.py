@@ -60,7 +60,9 @@ def run(mix: str, seed: int) -> Errors:
                     estimates[METHODS[1]][each.account] += own / 100 * SCRAPE
                     estimates[METHODS[2]][each.account] += ring[-1].percent / 100 * SCRAPE
             for method, estimate in estimates.items() if second in TARGETS else ():
-                errors[method, second] = [100 * (estimate[name] - true) / second for name, true in node.machine.truth.items()]
+                errors[method, second] = [
+                    100 * (estimate[name] - true) / second for name, true in node.machine.truth.items()
+                ]
     return errors
 
 
@@ -70,7 +72,8 @@ def _p95(values: list[float]) -> float:
 
 def main(seeds: int) -> bool:
     holds = True
-    print("| Mix | Method | p95, 10 min | p95, 1 h | Bias, 1 h | Worst container's p95, 10 min and 1 h |\n|---|---|---|---|---|---|")
+    print("| Mix | Method | p95, 10 min | p95, 1 h | Bias, 1 h | Worst container's p95, 10 min and 1 h |")
+    print("|---|---|---|---|---|---|")
     for mix in MIXES:
         with ProcessPoolExecutor() as pool:
             runs = list(pool.map(run, [mix] * seeds, range(seeds)))
@@ -79,9 +82,14 @@ def main(seeds: int) -> bool:
             worst = (_p95([max(map(abs, each[method, seconds])) for each in runs]) for seconds in TARGETS)
             bias = fmean(pooled[3600])
             figures = " | ".join(f"{_p95(errors):.2f}" for errors in pooled.values())
-            print(f"| {mix} | {method} | {figures} | {bias:+.3f} | {' and '.join(f'{each:.2f}' for each in worst)} |", flush=True)
+            print(
+                f"| {mix} | {method} | {figures} | {bias:+.3f} | {' and '.join(f'{each:.2f}' for each in worst)} |",
+                flush=True,
+            )
             if method == METHODS[0]:
-                holds &= abs(bias) <= MOST_BIAS and all(_p95(pooled[seconds]) <= most for seconds, most in TARGETS.items())
+                holds &= abs(bias) <= MOST_BIAS and all(
+                    _p95(pooled[seconds]) <= most for seconds, most in TARGETS.items()
+                )
     return holds
 
 

@@ -45,7 +45,8 @@ def _wrk(webhook: Served, body: Json, connections: int) -> tuple[float, float]:
     """Reviews a second, and the median latency in microseconds. The server has one core and wrk the other."""
     script = webhook.folder / "review.lua"
     script.write_text(
-        f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [==[{json.dumps(body, separators=(",", ":"))}]==]\n'
+        'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\n'
+        f"wrk.body = [==[{json.dumps(body, separators=(',', ':'))}]==]\n"
         'done = function(summary, latency) print("median " .. latency:percentile(50)) end\n'
     )
     server_core, load_core = sorted(os.sched_getaffinity(0))[:2]
@@ -72,7 +73,9 @@ def _peer(ours: Served, body: Json, command: str | Path, *arguments: object, **v
 def _time_creations(webhook: Served, pod: Json, configuration: Json) -> float:
     bundle = base64.b64encode((webhook.folder / "ca.crt").read_bytes()).decode()
     target = {"url": f"https://127.0.0.1:{webhook.port}/mutate", "caBundle": bundle}
-    apply(configuration | {"webhooks": [configuration["webhooks"][0] | {"clientConfig": target, "failurePolicy": "Fail"}]})
+    apply(
+        configuration | {"webhooks": [configuration["webhooks"][0] | {"clientConfig": target, "failurePolicy": "Fail"}]}
+    )
     time.sleep(3)  # the controllers finish with the last round's pods
     started = time.perf_counter()
     create_all(POD, [pod] * 1000)
@@ -108,7 +111,13 @@ def throughput(folder: Path) -> Iterator[Result]:
         (configuration,) = (each for each in rendered() if each["kind"] == "MutatingWebhookConfiguration")
         rounds = [[_time_creations(each, pod, configuration) for each in (ours, null)] for _ in range(ROUNDS)]
         own, bare = map(median, zip(*rounds, strict=True))
-        yield Result("1,000 pod creations, to a webhook that does nothing", f"{own:.2f} s and {bare:.2f} s", own / bare, "x", 1.15)
+        yield Result(
+            "1,000 pod creations, to a webhook that does nothing",
+            f"{own:.2f} s and {bare:.2f} s",
+            own / bare,
+            "x",
+            1.15,
+        )
     kubectl("delete", "mutatingwebhookconfiguration", "gpuledger")
 
 
@@ -117,7 +126,9 @@ def _listed(kind: str, number: int) -> Json:
         made = job(f"job-{number}" if number else "train", labels={})
         made["metadata"] |= {"uid": f"{number:036}", "annotations": {"gpuledger.io/user": f"user-{number % 500}"}}
         return {"metadata": made["metadata"] | {"labels": {"kueue.x-k8s.io/queue-name": f"queue-{number % 50}"}}}
-    labels = capture("device-plugin-time-slicing/gfd-labels.json") | {f"feature.node.kubernetes.io/cpu-{n}": "true" for n in range(60)}
+    labels = capture("device-plugin-time-slicing/gfd-labels.json") | {
+        f"feature.node.kubernetes.io/cpu-{n}": "true" for n in range(60)
+    }
     return node(f"node-{number}", {GPU: "32"}, **labels, **{"kubernetes.io/hostname": f"node-{number}"})
 
 
@@ -138,7 +149,10 @@ def _with_caches_of(folder: Path, **counts: int) -> Iterator[Served]:
         metadata = {"resourceVersion": "1", "continue": str(end) if end < counts[kind] else ""}
         return 200, {"metadata": metadata, "items": [_listed(kind, number) for number in range(start, end)]}
 
-    with serving(answer) as url, served(issue(folder), f"--kubeconfig={kubeconfig(folder / 'kubeconfig', url)}") as webhook:
+    with (
+        serving(answer) as url,
+        served(issue(folder), f"--kubeconfig={kubeconfig(folder / 'kubeconfig', url)}") as webhook,
+    ):
         yield webhook
         over.set()
 
@@ -151,6 +165,20 @@ def large_caches(folder: Path) -> Iterator[Result]:
     ):
         if _annotations(large, body)["gpuledger.io/user"] != "user-0":
             raise RuntimeError("the caches were not used")
-        many, few = map(median, zip(*([_wrk(each, body, 1)[1] for each in (large, small)] for _ in range(ROUNDS)), strict=True))
-        yield Result("A review with 5,000 nodes and 50,000 jobs, to one with 10", f"{many:.0f} µs and {few:.0f} µs", many / few, "x", 1.2)
-        yield Result("The webhook's peak memory there", f"{peak_mib(small.process.pid):.0f} MiB with 10", peak_mib(large.process.pid), " MiB", 200)
+        many, few = map(
+            median, zip(*([_wrk(each, body, 1)[1] for each in (large, small)] for _ in range(ROUNDS)), strict=True)
+        )
+        yield Result(
+            "A review with 5,000 nodes and 50,000 jobs, to one with 10",
+            f"{many:.0f} µs and {few:.0f} µs",
+            many / few,
+            "x",
+            1.2,
+        )
+        yield Result(
+            "The webhook's peak memory there",
+            f"{peak_mib(small.process.pid):.0f} MiB with 10",
+            peak_mib(large.process.pid),
+            " MiB",
+            200,
+        )

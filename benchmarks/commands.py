@@ -24,7 +24,10 @@ _LAUNCHER = (
 def _in_turn(rounds: int, *commands: list[str | Path]) -> list[tuple[float, float]]:
     """Each command's median seconds and peak MiB."""
     runs = [
-        [tuple(map(float, subprocess.check_output([sys.executable, "-c", _LAUNCHER, *each]).split())) for each in commands]
+        [
+            tuple(map(float, subprocess.check_output([sys.executable, "-c", _LAUNCHER, *each]).split()))
+            for each in commands
+        ]
         for _ in range(rounds)
     ]
     return [(median(run[0] for run in of_one), max(run[1] for run in of_one)) for of_one in zip(*runs, strict=True)]
@@ -32,18 +35,30 @@ def _in_turn(rounds: int, *commands: list[str | Path]) -> list[tuple[float, floa
 
 def help_text(folder: Path) -> Iterator[Result]:
     (own, _), (bare, _) = _in_turn(21, [BIN / "gpuledger", "--help"], [sys.executable, "-c", "import typer"])
-    yield Result("`gpuledger --help`, to `import typer`", f"{own * 1000:.0f} ms and {bare * 1000:.0f} ms", own / bare, "x", 2)
+    yield Result(
+        "`gpuledger --help`, to `import typer`", f"{own * 1000:.0f} ms and {bare * 1000:.0f} ms", own / bare, "x", 2
+    )
 
 
 def top_job(folder: Path) -> Iterator[Result]:
     """1,250 jobs of 8 workers: every one of the 10,000 pods is a GPU pod, and none can be skipped."""
     install_crd(kind := JOB_KINDS["PyTorchJob"])
     places = [namespace(f"team-{number}") for number in range(10)]
-    jobs = create_all(kind, [kubeflow_job("PyTorchJob", f"job-{n}", places[n % 10], Worker=(8, 1)) for n in range(1250)])
+    jobs = create_all(
+        kind, [kubeflow_job("PyTorchJob", f"job-{n}", places[n % 10], Worker=(8, 1)) for n in range(1250)]
+    )
     worker = container(gpus=1, limits={"cpu": "4", "memory": "32Gi"}, env={f"SETTING_{n}": "value" for n in range(8)})
-    create_all(POD, [kubeflow_pod(each, "worker", n, worker, schedulerName="nobody") for each in jobs for n in range(8)])
+    create_all(
+        POD, [kubeflow_pod(each, "worker", n, worker, schedulerName="nobody") for each in jobs for n in range(8)]
+    )
     time.sleep(10)
     ours, theirs = [BIN / "gpuledger", "top", "job", "-A"], ["kubectl", "get", "pods", "-A", "-o", "json"]
     (own, own_mib), (peer, peer_mib) = _in_turn(3, ours, theirs)
-    yield Result("`top job -A` with 10,000 pods, to `kubectl get pods -A -o json`", f"{own:.2f} s and {peer:.2f} s", own / peer, "x", 0.5)
+    yield Result(
+        "`top job -A` with 10,000 pods, to `kubectl get pods -A -o json`",
+        f"{own:.2f} s and {peer:.2f} s",
+        own / peer,
+        "x",
+        0.5,
+    )
     yield Result("Its peak memory", f"kubectl: {peer_mib:,.0f} MiB", own_mib, " MiB", 300)

@@ -58,7 +58,10 @@ def _node_reader(stack: contextlib.ExitStack, folder: Path, scale: int) -> tuple
     folder.mkdir()
     driver, proc = stack.enter_context(DriverServer(folder, cards(8))), ProcTree(folder / "proc", is_host=True)
     create_all(NODE, [node(name, {})])
-    pods = [pod(f"{name}-{n}", container(gpus=n < holders and 1), namespace="readers", nodeName=name) for n in range(holders + 46)]
+    pods = [
+        pod(f"{name}-{n}", container(gpus=n < holders and 1), namespace="readers", nodeName=name)
+        for n in range(holders + 46)
+    ]
     listed, ids = [], []
     for number, made in enumerate(create_all(POD, pods)):
         devices = []
@@ -66,10 +69,26 @@ def _node_reader(stack: contextlib.ExitStack, folder: Path, scale: int) -> tuple
             gpu = driver.machine.gpus[number % 8]
             ids.append(f"{gpu.uuid}::{number // 8}")
             devices = [wire.Devices(resource=GPU, ids=ids[-1:])]
-            gpu.workloads += [Workload(_sleeper(stack, proc, made["metadata"]["uid"]), 0.025 / scale, GIB // scale) for _ in range(4)]
-        listed.append(wire.Pod(name=made["metadata"]["name"], namespace="readers", containers=[wire.Container(name="main", devices=devices)]))
-    replies = {"List": wire.ListResponse(pods=listed), "GetAllocatableResources": wire.AllocatableResponse(devices=[wire.Devices(resource=GPU, ids=[each]) for each in ids])}
-    methods = {key: grpc.unary_unary_rpc_method_handler(lambda *_, reply=reply: reply.SerializeToString()) for key, reply in replies.items()}
+            gpu.workloads += [
+                Workload(_sleeper(stack, proc, made["metadata"]["uid"]), 0.025 / scale, GIB // scale) for _ in range(4)
+            ]
+        listed.append(
+            wire.Pod(
+                name=made["metadata"]["name"],
+                namespace="readers",
+                containers=[wire.Container(name="main", devices=devices)],
+            )
+        )
+    replies = {
+        "List": wire.ListResponse(pods=listed),
+        "GetAllocatableResources": wire.AllocatableResponse(
+            devices=[wire.Devices(resource=GPU, ids=[each]) for each in ids]
+        ),
+    }
+    methods = {
+        key: grpc.unary_unary_rpc_method_handler(lambda *_, reply=reply: reply.SerializeToString())
+        for key, reply in replies.items()
+    }
     stack.callback(serve(folder / "kubelet.sock", {"v1.PodResourcesLister": methods}).stop, 0)
     flags = (f"--node-name={name}", f"--kubelet-socket={folder}/kubelet.sock", f"--proc-root={proc.root}")
     reader = _exporter(stack, "gpuledger-reader", "--listen=127.0.0.1:{port}", *flags, **driver.environment)
@@ -113,11 +132,29 @@ def cost(folder: Path) -> Iterator[Result]:
             for each, earlier in zip(exporters, before, strict=True)
         )
         own_scrape, _, peers_scrape, _ = map(median, zip(*scrapes, strict=True))
-        yield Result("Node reader's CPU, to nvitop-exporter's", f"{own:.2f}% and {of_peer:.2f}% of a core", own / of_peer, "x", 0.1)
+        yield Result(
+            "Node reader's CPU, to nvitop-exporter's",
+            f"{own:.2f}% and {of_peer:.2f}% of a core",
+            own / of_peer,
+            "x",
+            0.1,
+        )
         yield Result("Node reader's CPU", "", own, "%", 1)
-        yield Result("Node reader's peak memory", f"nvitop-exporter: {peak_mib(peer.process.pid):.0f} MiB", peak_mib(ours.process.pid), " MiB", 100)
+        yield Result(
+            "Node reader's peak memory",
+            f"nvitop-exporter: {peak_mib(peer.process.pid):.0f} MiB",
+            peak_mib(ours.process.pid),
+            " MiB",
+            100,
+        )
         yield Result("A scrape", f"nvitop-exporter: {peers_scrape:.0f} ms", own_scrape, " ms", 25)
-        yield Result("Node reader's CPU at ten times the containers and processes", f"{of_tenfold:.2f}% of a core", of_tenfold / own, "x", 10)
+        yield Result(
+            "Node reader's CPU at ten times the containers and processes",
+            f"{of_tenfold:.2f}% of a core",
+            of_tenfold / own,
+            "x",
+            10,
+        )
         yield Result("Sidecar's peak memory", "", peak_mib(sidecar.process.pid), " MiB", 35)
         yield Result("Sidecar's CPU, with 8 cards in sight", "", of_sidecar, "%", 0.3)
     kubectl("delete", "--raw", "/api/v1/namespaces/readers/pods")
@@ -141,6 +178,12 @@ def churn(folder: Path) -> Iterator[Result]:
     tracemalloc.start()
     (series_before, bytes_before), (series_after, bytes_after) = after_pods(0, 2000), after_pods(2000, 10_000)
     tracemalloc.stop()
-    yield Result("Series after 10,000 short pods, to before", f"{series_after} and {series_before}", series_after / series_before, "x", 1)
+    yield Result(
+        "Series after 10,000 short pods, to before",
+        f"{series_after} and {series_before}",
+        series_after / series_before,
+        "x",
+        1,
+    )
     kib = f"{bytes_after / 1024:,.0f} KiB and {bytes_before / 1024:,.0f} KiB"
     yield Result("Python's heap after them, to before", kib, bytes_after / bytes_before, "x", 1.05)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from gpuledger.workloads.annotations import POD_KEYS, pod_annotations
+from gpuledger.workloads.annotations import POD_KEYS, identity_annotations
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.frameworks import in_distributed_job
 from gpuledger.workloads.identity import USER_ANNOTATION, identify, submitter
@@ -12,10 +12,10 @@ from gpuledger.workloads.jobs import pod_template
 from gpuledger.workloads.kinds import NAMESPACE, NO_LOOKUP, Lookup, job_kind_name
 from gpuledger.workloads.nodes import NO_NODES, NodePool
 from gpuledger.workloads.objects import Json, Meta, mapping, text
-from gpuledger.workloads.quantity import InvalidObjectError
-from gpuledger.workloads.requests import PodRequest, gpu_request
+from gpuledger.workloads.requests import PodRequest
 from gpuledger.workloads.sidecar import LABEL as SIDECAR_LABEL
 from webhook import sidecar
+from webhook.asks import asked_by
 from webhook.review import Request
 from webhook.sidecar import SidecarSettings
 from webhook.sidecar_fit import Surroundings, obstacle
@@ -64,7 +64,7 @@ def _annotated(obj: Json, ours: Mapping[str, str], owned: Collection[str]) -> Mu
     present = mapping(metadata, "annotations")
     annotations = {key: value for key, value in present.items() if key not in owned}
     warnings = []
-    if _size(annotations) + _size(ours) <= ANNOTATION_BYTES:
+    if _size({**annotations, **ours}) <= ANNOTATION_BYTES:
         annotations.update(ours)
     else:
         warnings.append("some annotations were left out: the object's own are near the limit of 256 KiB")
@@ -91,7 +91,7 @@ def _with_sidecar(done: Mutation, pod: Meta, request: PodRequest, cluster: Clust
         asked = pod.label(SIDECAR_LABEL) == "true"
         done.warnings.extend(["no sidecar: this installation does not allow it (sidecar.enabled)"] if asked else [])
         return done
-    if sidecar.is_injected(spec) or not _wants_sidecar(pod, cluster):
+    if not _wants_sidecar(pod, cluster) or sidecar.is_injected(spec):
         return done
     container = sidecar.container(spec, request, settings.sidecar)
     if reason := obstacle(spec, container, cluster.surroundings(pod.namespace)):
@@ -103,15 +103,11 @@ def _mutate_pod(review: Request, cluster: Cluster, settings: Settings) -> Mutati
     pod, spec = Meta.of(review.obj, review.namespace), mapping(review.obj, "spec")
     if "kubernetes.io/config.mirror" in pod.annotations:
         return Mutation(review.obj, [])
-    try:
-        request = gpu_request(pod, spec, cluster, cluster.nodes(), settings.conventions)
-        warnings = request.warnings
-    except InvalidObjectError as error:
-        request, warnings = None, [f"the GPU request was not recorded: {error}"]
+    request, of_request, warnings = asked_by(pod, spec, cluster, cluster.nodes(), settings.conventions)
     if request is not None and not request.asks and not in_distributed_job(pod):
         return _annotated(review.obj, {}, _POD_KEYS)
     identity = identify(pod, spec, cluster, settings.conventions, review.username)
-    done = _annotated(review.obj, pod_annotations(identity, request), _POD_KEYS)
+    done = _annotated(review.obj, identity_annotations(identity) | of_request, _POD_KEYS)
     done.warnings.extend(warnings)
     if request is None or not request.containers or identity.is_placeholder:
         return done
@@ -119,12 +115,8 @@ def _mutate_pod(review: Request, cluster: Cluster, settings: Settings) -> Mutati
 
 
 def _may_have_annotated_pods(template: Json, conventions: Conventions) -> bool:
-    pod = Meta.of(template)
-    try:
-        request = gpu_request(pod, mapping(template, "spec"), NO_LOOKUP, NO_NODES, conventions)
-    except InvalidObjectError:
-        return True
-    return bool(request.asks)
+    request = asked_by(Meta.of(template), mapping(template, "spec"), NO_LOOKUP, NO_NODES, conventions).request
+    return request is None or bool(request.asks)
 
 
 def _mutate_job(review: Request, kind: str, settings: Settings) -> Mutation:

@@ -10,8 +10,10 @@ from gpuledger.workloads.objects import Json
 def difference(before: Json, after: Json, path: str = "") -> list[Json]:
     operations: list[Json] = [{"op": "remove", "path": _child(path, key)} for key in before if key not in after]
     for key, new in after.items():
-        old = before.get(key)
-        if key in before and (old is new or (not isinstance(new, dict) and old == new)):
+        if key not in before:
+            operations.append({"op": "add", "path": _child(path, key), "value": new})
+            continue
+        if (old := before[key]) is new or (not isinstance(new, dict) and old == new):
             continue
         child = _child(path, key)
         if isinstance(old, dict) and isinstance(new, dict):

@@ -72,8 +72,8 @@ def _plus(first: float | None, second: float | None) -> float | None:
 class _Sheet:
     """The charges of one card, and the way from a process to the right one."""
 
-    def __init__(self, card: Card, scene: Scene, placed: set[tuple[str, ...]]) -> None:
-        self._card, self._scene, self._placed = card, scene, placed
+    def __init__(self, card: Card, scene: Scene) -> None:
+        self._card, self._scene = card, scene
         self._profiles = {instance.uuid: instance.profile for instance in card.instances or ()}
         self._by_container: dict[tuple[str, ...], list[Charge]] = defaultdict(list)
         self.charges: list[Charge] = []
@@ -103,11 +103,14 @@ class _Sheet:
         return container is not None and any(each.is_holder for each in self._by_container[container.key])
 
     def charge_for(self, container: Container, instance: str = "") -> Charge:
-        profile = self._profiles.get(instance, "")
-        if charges := self._by_container[container.key]:
+        charges, profile = self._by_container[container.key], self._profiles.get(instance, "")
+        if len(charges) == 1:
+            return charges[0]
+        if charges:
             return next((each for each in charges if each.holding.mig_profile == profile), charges[0])
         # One that asked for a GPU, and that the kubelet shows nowhere, is a plain init container or is not resolved.
-        unknown = not self._scene.holdings_are_current or (container.asks_for_gpu and container.key not in self._placed)
+        is_placed = any(each.card and each.container.key == container.key for each in self._scene.holdings)
+        unknown = not self._scene.holdings_are_current or (container.asks_for_gpu and not is_placed)
         nothing = None if unknown else 0.0
         allocator = Allocator.UNKNOWN if unknown else Allocator.NONE
         holding = Holding(container, self._card.uuid, allocator, "", nothing, nothing, profile)
@@ -262,7 +265,7 @@ def _scale_held(charges: Sequence[Charge]) -> float:
 
 def attribute(card: Card, scene: Scene, released: Sequence[Holding], is_observed: bool) -> Split:
     """`released` were held a round ago. Unless `is_observed`, the samples do not cover the interval."""
-    sheet = _Sheet(card, scene, {holding.container.key for holding in scene.holdings if holding.card})
+    sheet = _Sheet(card, scene)
     for holding in scene.holdings:
         if holding.card == card.uuid:
             sheet.hold(holding)
@@ -294,7 +297,7 @@ def attribute(card: Card, scene: Scene, released: Sequence[Holding], is_observed
 
 def attribute_unplaced(scene: Scene, splits: Sequence[Split]) -> list[Charge]:
     """Holdings whose card is not known. A sidecar's container that has opened no card has used none."""
-    sheet = _Sheet(Card(""), scene, set())
+    sheet = _Sheet(Card(""), scene)
     for holding in scene.holdings:
         if not holding.card:
             sheet.hold(holding)

@@ -1,35 +1,39 @@
-"""Samples in Prometheus's text format."""
+"""Samples in Prometheus's text format.
 
-from collections.abc import Iterable, Mapping
+prometheus_client sorts and escapes every label again for every sample, which was nine tenths of a scrape: a container's
+fifteen samples share one set of fifteen labels. The tests hold this text to that library's parser and to promtool.
+"""
 
-from prometheus_client import Metric, generate_latest
+from collections.abc import Iterator, Mapping
 
 from gpuledger.reader import arena
-from gpuledger.reader.metrics import Metrics, Samples
+from gpuledger.reader.metrics import Labels, Metrics, Samples
 
 
-class _Families:
-    def __init__(self) -> None:
-        self._families: list[Metric] = []
+def _escaped(value: str) -> str:
+    return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
 
-    def add(self, prefix: str, helps: Mapping[str, str], samples: Samples) -> None:
-        families = {
-            name: Metric(prefix + name.removesuffix("_total"), text, "counter" if name.endswith("_total") else "gauge")
-            for name, text in helps.items()
-        }
-        for name, labels, value in samples:
-            if value is not None and name in families:
-                families[name].add_sample(prefix + name, dict(labels), value)
-        self._families += [family for family in families.values() if family.samples]
 
-    def collect(self) -> Iterable[Metric]:
-        return self._families
+def _families(prefix: str, helps: Mapping[str, str], samples: Samples) -> Iterator[str]:
+    lines: dict[str, list[str]] = {name: [] for name in helps}
+    previous: Labels | None = None
+    label_text = ""
+    for name, labels, value in samples:
+        if value is None or name not in lines:
+            continue
+        if labels is not previous:
+            previous, label_text = labels, ",".join([f'{key}="{_escaped(text)}"' for key, text in labels.items()])
+        lines[name].append(f"{prefix}{name}{{{label_text}}} {float(value)!r}\n")
+    for name, of_family in lines.items():
+        if of_family:
+            kind = "counter" if name.endswith("_total") else "gauge"
+            yield f"# HELP {prefix}{name} {helps[name]}\n# TYPE {prefix}{name} {kind}\n"
+            yield from of_family
 
 
 def render(metrics: Metrics, with_arena: bool = False) -> bytes:
-    families = _Families()
     with metrics.reader.lock:
-        families.add(metrics.prefix, metrics.help, metrics.samples())
+        lines = list(_families(metrics.prefix, metrics.help, metrics.samples()))
         if with_arena and not metrics.is_stale():
-            families.add("", arena.HELP, arena.arena_samples(metrics.reader.ledger, metrics.identity["node"]))
-    return generate_latest(families)
+            lines += _families("", arena.HELP, arena.arena_samples(metrics.reader.ledger, metrics.identity["node"]))
+    return "".join(lines).encode(errors="replace")

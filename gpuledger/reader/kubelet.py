@@ -1,6 +1,7 @@
 """The kubelet's PodResources socket."""
 
 import time
+from functools import lru_cache
 from pathlib import Path
 
 import grpc
@@ -25,6 +26,7 @@ def _device_ids(groups: "list[wire.Devices]") -> tuple[DeviceId, ...]:
     return tuple(DeviceId(group.resource, device_id) for group in groups for device_id in group.ids)
 
 
+@lru_cache(maxsize=1)  # the reply seldom changes
 def parse_list(reply: bytes) -> list[Allocation]:
     allocations = []
     for pod in wire.ListResponse.FromString(reply).pods:

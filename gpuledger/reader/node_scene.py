@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpuledger.reader.allocations import Allocation
 from gpuledger.reader.device_ids import Inventory, Parsed, Unit
@@ -57,10 +57,20 @@ class _Tenant:
     cards_in_use: dict[str, list[str]] = field(default_factory=dict)
 
 
+def _layout(card: Card) -> tuple[object, ...]:
+    """All that a scene takes from a card."""
+    instances = card.instances and [each._replace(busy=None, memory_used=None) for each in card.instances]
+    pids = [process.pid for process in card.processes or ()]
+    return card.uuid, card.index, card.minor, card.model, card.memory_total, card.gaps, instances, pids
+
+
 class SceneBuilder:
     def __init__(self, node: str, conventions: Conventions) -> None:
         self._node, self._conventions = node, conventions
         self._tenants: dict[str, _Tenant] = {}
+        self._facts: Facts | None = None
+        self._inputs: object = None
+        self._standing = Scene()
 
     def _tenant(self, pod: Pod, facts: Facts) -> _Tenant:
         claims = _Claims(pod, facts.claims)
@@ -191,7 +201,16 @@ class SceneBuilder:
                 yield self._container(tenant, largest.name).labels, excess
 
     def build(self, facts: Facts, cards: Mapping[str, Card], naming: Naming) -> Scene:
-        self._tenants = {uid: self._tenant(pod, facts) for uid, pod in facts.pods.items()}
+        """In most rounds only the figures have moved, and all else stands as it was."""
+        is_same = facts == self._facts
+        if not is_same:
+            self._facts, self._tenants = facts, {uid: self._tenant(pod, facts) for uid, pod in facts.pods.items()}
+        inputs = (naming.places, [_layout(card) for card in cards.values()])
+        if not is_same or inputs != self._inputs:
+            self._inputs, self._standing = inputs, self._work_out(facts, cards, naming)
+        return replace(self._standing, naming=naming, problems=dict(self._standing.problems))
+
+    def _work_out(self, facts: Facts, cards: Mapping[str, Card], naming: Naming) -> Scene:
         inventory = Inventory(cards)
         scene = Scene(naming, self._owners(naming, cards), list(self._holdings(facts, inventory)))
         scene.requests = list(self._requests())

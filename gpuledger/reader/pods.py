@@ -8,13 +8,12 @@ from gpuledger.workloads.claims import generated_claim_names
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.identity import Identity
 from gpuledger.workloads.objects import Json, Meta, is_finished, mapping, mappings, only, text
-from gpuledger.workloads.requests import Stage, is_our_sidecar, staged_containers
+from gpuledger.workloads.requests import KAI_ANNOTATIONS, Stage, request_essentials, staged_containers
 from gpuledger.workloads.sharing import is_reservation_namespace
 
 KAI_GROUP = "runai-gpu-group"
 ASSIGNMENT_ANNOTATIONS = ("hami.io/vgpu-devices-allocated", "volcano.sh/vgpu-ids-new")
 ALIYUN_INDEX = "ALIYUN_COM_GPU_MEM_IDX"
-_KAI_ANNOTATIONS = ("gpu-fraction", "gpu-memory", "gpu-fraction-num-devices", "gpu-fraction-container-name")
 
 
 @dataclass(slots=True)
@@ -48,14 +47,8 @@ class Pod:
 
 
 def _slim_spec(pod: Json) -> Json:
-    spec: Json = only(mapping(pod, "spec"), "nodeSelector", "affinity") | {"initContainers": [], "containers": []}
-    for container, stage in staged_containers(mapping(pod, "spec")):
-        keys = ("name", "resources", "restartPolicy", *(["command"] if is_our_sidecar(container, stage) else []))
-        spec["containers" if stage is Stage.MAIN else "initContainers"].append(only(container, *keys))
-    spec["resourceClaims"] = [
-        {"name": entry, "resourceClaimName": claim} for entry, claim in generated_claim_names(pod).items()
-    ]
-    return spec
+    claims = [{"name": entry, "resourceClaimName": claim} for entry, claim in generated_claim_names(pod).items()]
+    return request_essentials(mapping(pod, "spec")) | {"resourceClaims": claims}
 
 
 def _container_names(pod: Json) -> dict[str, str]:
@@ -79,7 +72,7 @@ def node_pod(pod: Json, conventions: Conventions) -> Pod:
     job_uid = meta.owner.uid if owned_by_job else meta.uid if identity.kind == "Pod" else ""
     node_uid = meta.annotation("kubernetes.io/config.mirror") if meta.owner.kind == "Node" else ""
     meta.labels = {key: value for key, value in meta.labels.items() if key.partition("/")[0] == KAI_GROUP}
-    meta.annotations = only(meta.annotations, *ASSIGNMENT_ANNOTATIONS, ALIYUN_INDEX, *_KAI_ANNOTATIONS)
+    meta.annotations = only(meta.annotations, *ASSIGNMENT_ANNOTATIONS, ALIYUN_INDEX, *KAI_ANNOTATIONS)
     return Pod(
         meta,
         _slim_spec(pod),

@@ -45,11 +45,12 @@ def _container_json(container: ContainerRequest) -> Json:
     return entry
 
 
-def pod_annotations(identity: Identity, request: PodRequest | None) -> dict[str, str]:
-    """With no request (its amounts were invalid), the identity alone."""
-    annotations = {key: value for key, value in zip(IDENTITY_KEYS, identity, strict=True) if value}
-    if request is None:
-        return annotations
+def identity_annotations(identity: Identity) -> dict[str, str]:
+    return {key: value for key, value in zip(IDENTITY_KEYS, identity, strict=True) if value}
+
+
+def request_annotations(request: PodRequest) -> dict[str, str]:
+    annotations = {}
     for key, value in zip(DEMAND_KEYS, request.demand, strict=True):
         if value is not None and value != "":
             annotations[key] = format_number(value) if isinstance(value, float) else str(value)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpuledger.workloads import yunikorn
 from gpuledger.workloads.kinds import JOB_KINDS, NO_LOOKUP, Lookup, job_kind_name
-from gpuledger.workloads.objects import Meta
+from gpuledger.workloads.objects import Meta, Owner
 
 PLACEHOLDER = "placeholder"
 RAY_ORIGIN_KIND = "ray.io/originated-from-crd"
@@ -191,10 +191,9 @@ def _by_owner(pod: Meta, lookup: Lookup) -> Member:
     owner = pod.owner
     kind = job_kind_name(owner.group, owner.kind) or owner.kind
     if kind == "Job":
-        job, index = _parent("Job", pod, owner.name, owner.uid, lookup), pod.either(_COMPLETION_INDEX)
-        if job and (job.owner.group, job.owner.kind) == ("batch", "CronJob"):
-            return Member("CronJob", job.owner.name, index=index)
-        return Member(kind, owner.name, index=index)
+        above = Owner.of(lookup.find(JOB_KINDS["Job"], pod.namespace, owner.name, owner.uid))
+        top = above if (above.group, above.kind) == ("batch", "CronJob") else owner
+        return Member(top.kind, top.name, index=pod.either(_COMPLETION_INDEX))
     if kind == "StatefulSet":
         return Member(kind, owner.name, index=pod.label("apps.kubernetes.io/pod-index") or _ordinal(pod.name))
     if kind == "ReplicaSet" and owner.name.endswith(suffix := "-" + pod.label("pod-template-hash")):

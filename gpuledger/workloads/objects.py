@@ -15,9 +15,17 @@ def field(value: object, *path: str) -> Any:
     return value
 
 
-def mapping(value: object, *path: str) -> Json:
-    found = field(value, *path)
-    return found if isinstance(found, dict) else {}
+# A review calls these dozens of times, so each walks its path itself.
+def mapping(value: Any, *path: str) -> Json:
+    for key in path:
+        value = value.get(key) if type(value) is dict else None
+    return value if type(value) is dict else {}
+
+
+def text(value: Any, *path: str) -> str:
+    for key in path:
+        value = value.get(key) if type(value) is dict else None
+    return value if isinstance(value, str) else ""
 
 
 def sequence(value: object, *path: str) -> list[Any]:
@@ -30,13 +38,9 @@ def mappings(value: object, *path: str) -> list[Json]:
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
 
 
-def text(value: object, *path: str) -> str:
-    found = field(value, *path)
-    return found if isinstance(found, str) else ""
-
-
 def strings(value: object, *path: str) -> dict[str, str]:
-    return {key: item for key, item in mapping(value, *path).items() if isinstance(item, str)}
+    found = mapping(value, *path)
+    return {key: item for key, item in found.items() if isinstance(item, str)} if found else {}
 
 
 def timestamp(value: object, *path: str) -> float | None:
@@ -64,6 +68,13 @@ class Owner(NamedTuple):
     name: str = ""
     uid: str = ""
 
+    @classmethod
+    def of(cls, obj: Json | None) -> "Owner":
+        for each in sequence(obj, "metadata", "ownerReferences"):
+            if field(each, "controller") is True:
+                return cls(api_group(each), text(each, "kind"), text(each, "name"), text(each, "uid"))
+        return cls()
+
 
 @dataclass(slots=True)
 class Meta:
@@ -80,12 +91,6 @@ class Meta:
     @classmethod
     def of(cls, obj: Json, namespace: str = "") -> "Meta":
         metadata = mapping(obj, "metadata")
-        owner = Owner()
-        for reference in mappings(metadata, "ownerReferences"):
-            if reference.get("controller") is True:
-                owner = Owner(
-                    api_group(reference), text(reference, "kind"), text(reference, "name"), text(reference, "uid")
-                )
         return cls(
             text(metadata, "name"),
             text(metadata, "generateName"),
@@ -93,7 +98,7 @@ class Meta:
             text(metadata, "uid"),
             strings(metadata, "labels"),
             strings(metadata, "annotations"),
-            owner,
+            Owner.of(obj),
         )
 
     @property

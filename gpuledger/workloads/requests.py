@@ -11,13 +11,14 @@ from gpuledger.workloads.claims import PodClaim, pod_claims
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import Lookup
 from gpuledger.workloads.nodes import Constraints, NodePool
-from gpuledger.workloads.objects import Json, Meta, mapping, mappings, text
+from gpuledger.workloads.objects import Json, Meta, mapping, mappings, only, text
 from gpuledger.workloads.quantity import InvalidObjectError, amount, parse_quantity, whole_number
 from gpuledger.workloads.sharing import ALIYUN_MEMORY, VOLCANO_NUMBER, WHOLE_GPU, Sharing, counts_devices
 
 SIDECAR_NAME = "gpuledger-reader"
 KAI_FRACTION = "gpu-fraction"
 KAI_MEMORY = "gpu-memory"
+KAI_ANNOTATIONS = (KAI_FRACTION, KAI_MEMORY, "gpu-fraction-num-devices", "gpu-fraction-container-name")
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float, Decimal)
@@ -255,6 +256,17 @@ def _effective_asks(containers: Sequence[ContainerRequest]) -> list[Ask]:
         known = all(ask.share for ask in asks)
         merged.append(Ask(source, *_demand(asks)._replace(devices=devices, share=share if known else None)))
     return merged
+
+
+def request_essentials(spec: Json) -> Json:
+    """All that `gpu_request` reads of a pod's spec."""
+    kept = only(spec, "nodeName", "nodeSelector", "affinity", "resourceClaims")
+    for key in ("initContainers", "containers"):
+        kept[key] = [
+            only(each, "name", "resources", "restartPolicy", *(["command"] if each.get("name") == SIDECAR_NAME else ()))
+            for each in mappings(spec, key)
+        ]
+    return kept
 
 
 def gpu_request(pod: Meta, spec: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> PodRequest:

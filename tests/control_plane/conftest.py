@@ -16,8 +16,16 @@ EXTRA_RESOURCE = "acme.io/a100"
 def chart():
     namespace("team-a")
     namespace("gpuledger", **{"resource.kubernetes.io/admin-access": "true"})
-    objects = rendered("sidecar.enabled=true", f"conventions.gpuResources={{{EXTRA_RESOURCE}}}", flags=("--kube-version=1.34.0",))
-    apply(*(each for each in objects if "Role" in each["kind"] or "Policy" in each["kind"] or each["kind"] == "ServiceAccount"))
+    objects = rendered(
+        "sidecar.enabled=true", f"conventions.gpuResources={{{EXTRA_RESOURCE}}}", flags=("--kube-version=1.34.0",)
+    )
+    apply(
+        *(
+            each
+            for each in objects
+            if "Role" in each["kind"] or "Policy" in each["kind"] or each["kind"] == "ServiceAccount"
+        )
+    )
     return {each["kind"]: each for each in objects}
 
 
@@ -36,7 +44,10 @@ def webhook(chart, account, tmp_path_factory):
             "caBundle": base64.b64encode((folder / "ca.crt").read_bytes()).decode(),
         }
         configuration = chart["MutatingWebhookConfiguration"]
-        apply(configuration | {"webhooks": [each | {"clientConfig": running.client_config} for each in configuration["webhooks"]]})
+        apply(
+            configuration
+            | {"webhooks": [each | {"clientConfig": running.client_config} for each in configuration["webhooks"]]}
+        )
         eventually(lambda: bool(ours(create(pod(), "--dry-run=server"))))
         yield running
         kubectl("delete", "mutatingwebhookconfiguration", "gpuledger")

@@ -10,7 +10,22 @@ import pytest
 from gpuledger.workloads.kinds import JOB_KINDS, POD_GROUP
 from tests.testbed.cases import GENERAL, REQUESTS, TRAINING, asking, member
 from tests.testbed.kube import apply, create, get, install_crd, kubectl, namespace
-from tests.testbed.objects import GPU, claim, claims_of, container, deployment, job, kubeflow_job, kubeflow_pod, node, obj, ours, owner_of, pod, sharing_labels
+from tests.testbed.objects import (
+    GPU,
+    claim,
+    claims_of,
+    container,
+    deployment,
+    job,
+    kubeflow_job,
+    kubeflow_pod,
+    node,
+    obj,
+    ours,
+    owner_of,
+    pod,
+    sharing_labels,
+)
 from tests.testbed.processes import eventually
 
 WANTED = {"gpuledger.io/sidecar": "true"}
@@ -42,7 +57,9 @@ def test_the_charts_conditions_let_through_all_that_the_code_annotates(webhook, 
 @pytest.mark.parametrize(
     "made",
     [
-        pod("p", container(limits=SIZED), labels={"app": "web", "job-name": "x", "release": "r"}, annotations={"a": "b"}),
+        pod(
+            "p", container(limits=SIZED), labels={"app": "web", "job-name": "x", "release": "r"}, annotations={"a": "b"}
+        ),
         pod("p", {"name": "bare", "image": "x"}),
         GENERAL["Argo"][0],
         GENERAL["Notebook"][0],
@@ -78,8 +95,12 @@ def test_a_cronjobs_real_pods_get_its_name_and_its_submitter(webhook):
     cron = create(obj("batch/v1", "CronJob", "nightly", spec=spec), "--as=ana")
     assert ours(cron) == {"user": "ana"} and "gpuledger" not in json.dumps(cron["spec"])
     kubectl("create", "job", "nightly-1", "--from=cronjob/nightly", "-n", "team-a")
-    pods = eventually(lambda: len(found := get("pods", "-n", "team-a", "-l", "job-name=nightly-1")["items"]) == 3 and found)
-    assert [(ours(each)["job"], ours(each)["job-kind"], ours(each)["user"]) for each in pods] == [("nightly", "CronJob", "ana")] * 3
+    pods = eventually(
+        lambda: len(found := get("pods", "-n", "team-a", "-l", "job-name=nightly-1")["items"]) == 3 and found
+    )
+    assert [(ours(each)["job"], ours(each)["job-kind"], ours(each)["user"]) for each in pods] == [
+        ("nightly", "CronJob", "ana")
+    ] * 3
 
 
 def test_the_submitter_causes_no_rollout_and_no_drift(webhook):
@@ -97,15 +118,27 @@ def test_crds_that_are_installed_later_are_looked_up_at_once(webhook):
     for kind in (JOB_KINDS["RayCluster"], JOB_KINDS["RayJob"], JOB_KINDS["PyTorchJob"], POD_GROUP):
         install_crd(kind)
     ray_job = create(obj("ray.io/v1", "RayJob", "etl", spec={}))
-    cluster = create(obj("ray.io/v1", "RayCluster", "etl-x", labels={"ray.io/originated-from-crd": "RayJob", "ray.io/originated-from-cr-name": "etl"}, spec={}))
+    cluster = create(
+        obj(
+            "ray.io/v1",
+            "RayCluster",
+            "etl-x",
+            labels={"ray.io/originated-from-crd": "RayJob", "ray.io/originated-from-cr-name": "etl"},
+            spec={},
+        )
+    )
     found = ours(admitted(pod("w", labels={"ray.io/cluster": "etl-x"}, owned_by=owner_of(cluster))))
     assert (found["job"], found["job-kind"], ours(ray_job)) == ("etl", "RayJob", {"user": "admin"})
 
     create(obj("scheduling.volcano.sh/v1beta1", "PodGroup", "lm", spec={"queue": "research"}))
     parent = create(kubeflow_job("PyTorchJob", "lm", Worker=(1, 1)), "--as=bo", "--as-group=system:masters")
-    worker = kubeflow_pod(parent, "worker", 0, schedulerName="volcano", annotations={"scheduling.k8s.io/group-name": "lm"})
+    worker = kubeflow_pod(
+        parent, "worker", 0, schedulerName="volcano", annotations={"scheduling.k8s.io/group-name": "lm"}
+    )
     assert ours(admitted(worker)).items() >= {"queue": "research", "gang": "lm", "user": "bo"}.items()
-    eventually(lambda: webhook.metrics().value("webhook_cache_state", resource="rayclusters.ray.io", state="synced") == 1)
+    eventually(
+        lambda: webhook.metrics().value("webhook_cache_state", resource="rayclusters.ray.io", state="synced") == 1
+    )
 
 
 def test_a_claim_template_made_with_its_pod_is_counted(webhook):
@@ -117,15 +150,27 @@ def test_a_claim_template_made_with_its_pod_is_counted(webhook):
 @contextlib.contextmanager
 def yunikorns_webhook(webhook, name):
     """It sets the scheduler and a generated application id, as YuniKorn's does, and is never called twice."""
-    labels = [{"op": "add", "path": f"/metadata/labels/{key}", "value": "yunikorn-team-a-autogen"} for key in ("applicationId", "yunikorn.apache.org~1app-id")]
-    patch = base64.b64encode(json.dumps([{"op": "add", "path": "/spec/schedulerName", "value": "yunikorn"}, *labels]).encode())
+    labels = [
+        {"op": "add", "path": f"/metadata/labels/{key}", "value": "yunikorn-team-a-autogen"}
+        for key in ("applicationId", "yunikorn.apache.org~1app-id")
+    ]
+    patch = base64.b64encode(
+        json.dumps([{"op": "add", "path": "/spec/schedulerName", "value": "yunikorn"}, *labels]).encode()
+    )
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            response = {"uid": asked.pop("request")["uid"], "allowed": True, "patchType": "JSONPatch", "patch": patch.decode()}
+            response = {
+                "uid": asked.pop("request")["uid"],
+                "allowed": True,
+                "patchType": "JSONPatch",
+                "patch": patch.decode(),
+            }
             body = json.dumps(asked | {"response": response}).encode()
-            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+            self.wfile.write(
+                b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+            )
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(webhook.folder / "tls.crt", webhook.folder / "tls.key")
@@ -140,7 +185,9 @@ def yunikorns_webhook(webhook, name):
             "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
             "objectSelector": {"matchLabels": {"yunikorn.apache.org/queue": "root.a"}},
         }
-        create(obj("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", name, namespace="", webhooks=[hook]))
+        create(
+            obj("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", name, namespace="", webhooks=[hook])
+        )
         yield
         kubectl("delete", "mutatingwebhookconfiguration", name)
         server.shutdown()
@@ -150,11 +197,23 @@ def yunikorns_webhook(webhook, name):
 def test_the_stored_annotations_are_right_whichever_webhook_runs_first(webhook, name, calls):
     made = pod(f"order-{calls}", labels={"yunikorn.apache.org/queue": "root.a", **WANTED})
     with yunikorns_webhook(webhook, name):
-        eventually(lambda: kubectl("create", "--dry-run=server", "-o=json", "-f-", stdin=json.dumps(made), check=False).stdout.count("autogen") > 1)
+        eventually(
+            lambda: (
+                kubectl(
+                    "create", "--dry-run=server", "-o=json", "-f-", stdin=json.dumps(made), check=False
+                ).stdout.count("autogen")
+                > 1
+            )
+        )
         before = reviews(webhook)
         stored = create(made)
         assert reviews(webhook) - before >= calls
-    expected = {"job": f"order-{calls}", "scheduler": "yunikorn", "queue": "root.a", "app-id": "yunikorn-team-a-autogen"}
+    expected = {
+        "job": f"order-{calls}",
+        "scheduler": "yunikorn",
+        "queue": "root.a",
+        "app-id": "yunikorn-team-a-autogen",
+    }
     assert ours(stored).items() >= expected.items() and "gang" not in ours(stored)
     assert all(key.startswith("gpuledger.io/") for key in stored["metadata"]["annotations"])
     assert len(stored["spec"]["initContainers"]) == 1

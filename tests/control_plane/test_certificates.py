@@ -53,7 +53,13 @@ def test_two_replicas_heal_a_corrupt_secret_and_a_wiped_bundle(account, tmp_path
             return data
 
         first = eventually(is_whole)
-        kubectl("patch", *CONFIGURATION, "--type=json", "-p", '[{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]')
+        kubectl(
+            "patch",
+            *CONFIGURATION,
+            "--type=json",
+            "-p",
+            '[{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]',
+        )
         assert eventually(is_whole) == first
         kubectl("patch", *SECRET, "-p", json.dumps({"stringData": {"ca.key": "spoiled"}}))
         healed = eventually(lambda: (data := is_whole())["tls.crt"] != first["tls.crt"] and data)
@@ -63,9 +69,14 @@ def test_two_replicas_heal_a_corrupt_secret_and_a_wiped_bundle(account, tmp_path
 
 
 def test_a_certificate_that_the_bundle_does_not_vouch_for_is_not_ready(account, tmp_path):
-    with served(issue(tmp_path), f"--kubeconfig={account}", "--webhook-configuration=gpuledger", ready=False) as webhook:
+    with served(
+        issue(tmp_path), f"--kubeconfig={account}", "--webhook-configuration=gpuledger", ready=False
+    ) as webhook:
         eventually(lambda: "does not vouch" in webhook.probe("/readyz")[1])
-        assert run("gpuledger-certs", "issue", "--dir", tmp_path, "--name", "gpuledger-webhook.gpuledger.svc").returncode == 0
+        assert (
+            run("gpuledger-certs", "issue", "--dir", tmp_path, "--name", "gpuledger-webhook.gpuledger.svc").returncode
+            == 0
+        )
         bundle = base64.b64encode((tmp_path / "ca.crt").read_bytes()).decode()
         patch = [{"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": bundle} for index in (0, 1)]
         kubectl("patch", *CONFIGURATION, "--type=json", "-p", json.dumps(patch))

@@ -10,8 +10,19 @@ from tests.testbed.kube import CHART, apply, create, get, helm, kubectl, namespa
 from tests.testbed.objects import node
 from tests.testbed.processes import ROOT, eventually
 
-EVERYTHING = ("sidecar.enabled=true", "networkPolicy.enabled=true", "reader.mig=true", "yunikorn.url=http://y:9080", "conventions.teamLabels={a/b,c}")
-MONITORING = ("metrics.podMonitor=true", "metrics.prometheusRule=true", "metrics.dashboard=true", "metrics.labels.release=kps")
+EVERYTHING = (
+    "sidecar.enabled=true",
+    "networkPolicy.enabled=true",
+    "reader.mig=true",
+    "yunikorn.url=http://y:9080",
+    "conventions.teamLabels={a/b,c}",
+)
+MONITORING = (
+    "metrics.podMonitor=true",
+    "metrics.prometheusRule=true",
+    "metrics.dashboard=true",
+    "metrics.labels.release=kps",
+)
 
 
 def by_kind(objects, kind):
@@ -19,20 +30,34 @@ def by_kind(objects, kind):
 
 
 def test_the_plain_manifests_are_the_charts_own_render_with_no_key_and_no_bundle():
-    renders = {helm("template", "gpuledger", CHART, "-n", "gpuledger", "--kube-version", "1.34.0").stdout for _ in range(2)}
+    renders = {
+        helm("template", "gpuledger", CHART, "-n", "gpuledger", "--kube-version", "1.34.0").stdout for _ in range(2)
+    }
     assert renders == {(ROOT / "deploy/manifests/gpuledger.yaml").read_text()}, "run: make manifests"
     assert not re.search("caBundle|PRIVATE KEY|kind: Secret", renders.pop())
 
 
-@pytest.mark.parametrize("values", [(), *(("-f", each) for each in sorted((ROOT / "deploy/examples").glob("values-*")))], ids=str)
+@pytest.mark.parametrize(
+    "values", [(), *(("-f", each) for each in sorted((ROOT / "deploy/examples").glob("values-*")))], ids=str
+)
 def test_the_api_server_accepts_each_documented_way_to_the_driver(chart, values):
     objects = rendered(*EVERYTHING, flags=values)
-    kubectl("apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(objects))
+    kubectl(
+        "apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-", stdin=yaml.safe_dump_all(objects)
+    )
     (reader,) = by_kind(objects, "DaemonSet")[0]["spec"]["template"]["spec"]["containers"]
     assert "nvidia.com/gpu" not in json.dumps(reader["resources"])
 
 
-@pytest.mark.parametrize("setting", ["sidecar.enable=true", "reader.interval=30s", "certificates.mode=secret", "metrics.podMonitor=true,metrics.serviceMonitor=true"])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "sidecar.enable=true",
+        "reader.interval=30s",
+        "certificates.mode=secret",
+        "metrics.podMonitor=true,metrics.serviceMonitor=true",
+    ],
+)
 def test_a_wrong_value_is_refused(setting):
     done = helm("template", CHART, "--set", setting, check=False)
     assert done.returncode and re.search("enable|interval|certificates|twice", done.stderr)
@@ -42,11 +67,20 @@ def test_other_sources_of_the_certificate_take_away_the_write_rights():
     own = rendered("certificates.mode=secret", "certificates.secretName=mine", "certificates.caBundle=PEM")
     managed = rendered("certificates.mode=cert-manager")
     for objects in (own, managed):
-        verbs = {verb for each in objects if each["kind"].endswith("Role") for rule in each["rules"] for verb in rule["verbs"]}
+        verbs = {
+            verb
+            for each in objects
+            if each["kind"].endswith("Role")
+            for rule in each["rules"]
+            for verb in rule["verbs"]
+        }
         assert verbs == {"get", "list", "watch"}
     (mounted,) = by_kind(managed, "Deployment")[0]["spec"]["template"]["spec"]["volumes"]
     serving = by_kind(managed, "Certificate")[-1]
-    assert (serving["spec"]["secretName"], serving["spec"]["dnsNames"]) == (mounted["secret"]["secretName"], ["gpuledger-webhook.gpuledger.svc"])
+    assert (serving["spec"]["secretName"], serving["spec"]["dnsNames"]) == (
+        mounted["secret"]["secretName"],
+        ["gpuledger-webhook.gpuledger.svc"],
+    )
     injected = by_kind(managed, "MutatingWebhookConfiguration")[0]["metadata"]["annotations"]
     assert injected == {"cert-manager.io/inject-ca-from": f"gpuledger/{serving['metadata']['name']}"}
 
@@ -71,7 +105,10 @@ def test_the_chart_names_the_kinds_and_keys_that_the_code_does(chart):
 def test_the_webhook_passes_pod_security_restricted(chart):
     here = namespace("strict", **{"pod-security.kubernetes.io/enforce": "restricted"})
     spec = chart["Deployment"]["spec"]["template"]["spec"] | {"serviceAccountName": "default"}
-    stored = create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "w", "namespace": here}, "spec": spec}, "--dry-run=server")
+    stored = create(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "w", "namespace": here}, "spec": spec},
+        "--dry-run=server",
+    )
     assert stored["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
 
 
@@ -103,11 +140,18 @@ def test_the_reader_lands_on_gpu_nodes_only_and_tolerates_their_taints(chart):
     }
     taint = {"spec": {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}}
     nodes = with_gpus | {"cpu": {}, "removed": {"nvidia.com/gpu.present": "false"}}
-    apply(*(node(name, {}, **labels, **{"kubernetes.io/os": "linux"}) | taint for name, labels in nodes.items()), chart["DaemonSet"])
+    apply(
+        *(node(name, {}, **labels, **{"kubernetes.io/os": "linux"}) | taint for name, labels in nodes.items()),
+        chart["DaemonSet"],
+    )
 
     def targets():
         pods = get("pods", "-n", "gpuledger")["items"]
-        return set(re.findall(r'"operator": "In", "values": \["(\w+)"\]', json.dumps([each["spec"]["affinity"] for each in pods])))
+        return set(
+            re.findall(
+                r'"operator": "In", "values": \["(\w+)"\]', json.dumps([each["spec"]["affinity"] for each in pods])
+            )
+        )
 
     eventually(lambda: targets() == with_gpus.keys())
     kubectl("delete", "daemonset", "gpuledger-reader", "-n", "gpuledger")

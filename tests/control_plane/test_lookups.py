@@ -50,7 +50,10 @@ def test_concurrent_misses_share_one_read_and_none_is_made_on_the_event_loop(cli
     caches = Caches(client, Conventions(), metrics, for_sidecar=False)  # never started, so every look-up misses
     client.get_path("/version")
     key = (JOB_KINDS["Job"], "missed", "just-made")
-    get, client.get = client.get, lambda *arguments, **options: time.sleep(0.05) or get(*arguments, **options | {"timeout": 5})
+    get, client.get = (
+        client.get,
+        lambda *arguments, **options: time.sleep(0.05) or get(*arguments, **options | {"timeout": 5}),
+    )
     with pytest.raises(WouldWaitError):
         View(caches, None).find(*key)
     with ThreadPoolExecutor(20) as pool:

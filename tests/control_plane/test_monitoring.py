@@ -20,7 +20,9 @@ MINUTES = 70
 RULES = CHART / "files/alerts.yaml"
 ALERTS = [rule["alert"] for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
 DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
-VARIABLES = {"$__rate_interval": "5m", "$gpu_uuid": A} | dict.fromkeys(("$node", "$namespace", "$queue", "$job_name"), ".*")
+VARIABLES = {"$__rate_interval": "5m", "$gpu_uuid": A} | dict.fromkeys(
+    ("$node", "$namespace", "$queue", "$job_name"), ".*"
+)
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +57,11 @@ def filled(expression):
     return expression
 
 
-@pytest.mark.parametrize("target", [each for panel in DASHBOARD["panels"] for each in panel.get("targets", ())], ids=lambda each: each["expr"][:70])
+@pytest.mark.parametrize(
+    "target",
+    [each for panel in DASHBOARD["panels"] for each in panel.get("targets", ())],
+    ids=lambda each: each["expr"][:70],
+)
 def test_each_query_of_the_dashboard_gives_series_with_its_legends_labels(prometheus, scrapes, target):
     result = ask(prometheus, "query", query=filled(target["expr"]), time=scrapes["faulty"][-1][1])["result"]
     assert any(set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= each["metric"].keys() for each in result)
@@ -69,10 +75,19 @@ def test_each_variable_of_the_dashboard_has_values(prometheus, variable):
 
 def assert_firing(tmp_path, series, expected):
     """`expected` has, for each alert that must fire at the end, its pod or ''. No other may fire."""
-    samples = [{"labels": f'{{alertname="{name}", pod="{pod}"}}'.replace(', pod=""', ""), "value": 1} for name, pod in expected]
-    check = {"expr": 'group by (alertname, pod) (ALERTS{alertstate="firing"})', "eval_time": f"{MINUTES - 1}m", "exp_samples": samples}
+    samples = [
+        {"labels": f'{{alertname="{name}", pod="{pod}"}}'.replace(', pod=""', ""), "value": 1} for name, pod in expected
+    ]
+    check = {
+        "expr": 'group by (alertname, pod) (ALERTS{alertstate="firing"})',
+        "eval_time": f"{MINUTES - 1}m",
+        "exp_samples": samples,
+    }
     inputs = [{"series": name, "values": values} for name, values in series.items()]
-    test = {"rule_files": [str(RULES)], "tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}]}
+    test = {
+        "rule_files": [str(RULES)],
+        "tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}],
+    }
     (tmp_path / "test.yaml").write_text(yaml.safe_dump(test))
     done = subprocess.run(["promtool", "test", "rules", tmp_path / "test.yaml"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -109,7 +124,13 @@ AILING = {
     'gpuledger_webhook_reviews_total{outcome="fault"}': f"0+1x{MINUTES}",
     "gpuledger_webhook_certificate_expiry_timestamp_seconds": f"86400x{MINUTES}",
 }
-HEALTH = {"GpuledgerReaderDown", "GpuledgerNoReaders", "GpuledgerReaderProblem", "GpuledgerWebhookFaults", "GpuledgerCertificateExpiring"}
+HEALTH = {
+    "GpuledgerReaderDown",
+    "GpuledgerNoReaders",
+    "GpuledgerReaderProblem",
+    "GpuledgerWebhookFaults",
+    "GpuledgerCertificateExpiring",
+}
 ABSENT = {"GpuledgerNoReaders", "GpuledgerWebhookDown"}
 
 
@@ -127,12 +148,25 @@ def test_our_own_ill_health_fires_and_no_alert_goes_untested(tmp_path):
 def test_the_audit_finds_what_has_ended_and_nothing_on_the_healthy_node(prometheus):
     done = run("gpuledger", "audit", "--since=3h", "--prometheus", prometheus, "-o", "json", KUBECONFIG="/dev/null")
     assert done.returncode == 1 and "no data before" in done.stderr, done.stderr
-    assert {(each["rule"], each["pod"]) for each in json.loads(done.stdout)["findings"]} == PLANTED | {("possibly-stalled", "hung")}
+    assert {(each["rule"], each["pod"]) for each in json.loads(done.stdout)["findings"]} == PLANTED | {
+        ("possibly-stalled", "hung")
+    }
 
 
 def test_a_series_that_is_scraped_twice_counts_once_and_a_name_stays_text(prometheus):
     def top(*arguments):
-        return run("gpuledger", "top", "job", *arguments, "--at=11m ago", "--prometheus", prometheus, "-o", "csv", KUBECONFIG="/dev/null")
+        return run(
+            "gpuledger",
+            "top",
+            "job",
+            *arguments,
+            "--at=11m ago",
+            "--prometheus",
+            prometheus,
+            "-o",
+            "csv",
+            KUBECONFIG="/dev/null",
+        )
 
     assert ",0.25," in next(line for line in top().stdout.splitlines() if ",hog," in line)
     hostile = top('x"} or {job_name=~".+')

@@ -24,7 +24,12 @@ KEPT = {
     PREFIX + name
     for name in (
         *(name for name in (*CONTAINER_METRICS, *QUEUE_METRICS) if name.endswith("_total")),
-        *("container_gpu_mean_utilization_ratio", "container_gpu_memory_used_bytes", "gpu_memory_total_bytes", "gpu_info"),
+        *(
+            "container_gpu_mean_utilization_ratio",
+            "container_gpu_memory_used_bytes",
+            "gpu_memory_total_bytes",
+            "gpu_info",
+        ),
         *("gpu_capacity_seconds_total", "gpu_unattributed_seconds_total", "gpu_unattributed_energy_joules_total"),
         *("reader_start_time_seconds", "reader_last_round_timestamp_seconds"),
     )
@@ -63,7 +68,9 @@ class Week:
         if second % 900 == 300:
             self.start("sweep", f"short-{second}", self.node.a, self.random.uniform(0.3, 0.6), 20)
         if second % (5 * 3600) == 0:
-            self.start("dev", f"long-{second}", self.node.a, self.random.uniform(0.1, 0.4), self.random.uniform(1, 4) * 3600)
+            self.start(
+                "dev", f"long-{second}", self.node.a, self.random.uniform(0.1, 0.4), self.random.uniform(1, 4) * 3600
+            )
 
     def play(self):
         node, instance = self.node, 0
@@ -115,7 +122,9 @@ def test_each_queue_is_within_one_percent_and_the_total_is_the_capacity(week, ca
     for queue in ("prod", "dev", "sweep"):
         row = report.by_name[queue]
         with capsys.disabled():
-            print(f"\n{queue}: held {row['held_hours'] / week.held[queue] - 1:+.2%}, busy {row['busy_hours'] / week.busy(queue) - 1:+.2%}")
+            print(
+                f"\n{queue}: held {row['held_hours'] / week.held[queue] - 1:+.2%}, busy {row['busy_hours'] / week.busy(queue) - 1:+.2%}"
+            )
         assert (row["held_hours"], row["busy_hours"]) == pytest.approx((week.held[queue], week.busy(queue)), rel=0.01)
         assert row["cost"] == pytest.approx(2 * row["held_hours"], abs=0.001)
     assert report.total["held_hours"] == pytest.approx(2 * 168, rel=0.001)
@@ -130,7 +139,9 @@ def test_the_twenty_second_jobs_add_up_by_job_too(week, capsys):
     short = [row for row in report.rows if "/short-" in row["name"]]
     held, busy = (sum(row[key] or 0 for row in short) for key in ("held_hours", "busy_hours"))
     with capsys.disabled():
-        print(f"\n{len(short)} short jobs: held {held / week.held['sweep'] - 1:+.2%}, busy {busy / week.busy('sweep') - 1:+.2%}")
+        print(
+            f"\n{len(short)} short jobs: held {held / week.held['sweep'] - 1:+.2%}, busy {busy / week.busy('sweep') - 1:+.2%}"
+        )
     assert (held, busy) == pytest.approx((week.held["sweep"], week.busy("sweep")), rel=0.01)
     assert report.total["held_hours"] == pytest.approx(2 * 168, rel=0.001)
 
@@ -143,7 +154,11 @@ def test_a_period_inside_the_history_counts_nothing_from_before_it(week):
 def test_a_range_beyond_the_history_is_said_and_not_shown_as_zero(week):
     assert "no data before" in week.data(since=2 * WEEK).notes[0]
     done = week.report(f"--until={week.end - 2 * WEEK}", since=3 * WEEK)
-    assert (done.returncode, done.stdout) == (1, "") and "no gpuledger data" in done.stderr and "retention is 30d" in done.stderr
+    assert (
+        (done.returncode, done.stdout) == (1, "")
+        and "no gpuledger data" in done.stderr
+        and "retention is 30d" in done.stderr
+    )
 
 
 def test_a_job_that_would_fit_a_mig_instance_is_named(week):

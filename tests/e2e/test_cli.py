@@ -206,8 +206,15 @@ def test_doctor_names_a_reader_without_host_pid_or_rights_to_slices(bed):
 def documented_commands():
     """Those of the manual's shell blocks that can run here as they stand."""
     pages = (path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))))
-    lines = (line for page in pages for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines())
-    return list(dict.fromkeys(line.partition("#")[0].strip() for line in lines if line.startswith(("gpuledger", "kubectl"))))
+    lines = (
+        line
+        for page in pages
+        for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+        for line in block.splitlines()
+    )
+    return list(
+        dict.fromkeys(line.partition("#")[0].strip() for line in lines if line.startswith(("gpuledger", "kubectl")))
+    )
 
 
 @pytest.mark.parametrize("command", documented_commands())

@@ -20,9 +20,10 @@ def serving(answer):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             status, body = answer(self)
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
+            with contextlib.suppress(ConnectionError):
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
         def log_message(self, *_):
             pass
@@ -52,11 +53,16 @@ def api_of(objects, token=None):
         if not plural:
             return 200, {"resources": [{"name": kind.plural} for kind in of_group]}
         (kind,) = {each for each in of_group if each.plural == plural[0]}
-        items = [each for each in objects if kind.is_of(each) and namespace in (None, each["metadata"].get("namespace"))]
+        items = [
+            each for each in objects if kind.is_of(each) and namespace in (None, each["metadata"].get("namespace"))
+        ]
         if plural[1:]:
             return next(((200, each) for each in items if each["metadata"]["name"] == plural[1]), (404, {}))
         version = "/".join(parts[1:3]) if group else "v1"
-        return 200, {"apiVersion": version, "items": [each for each in items if _is_selected(each, parse_qs(url.query))]}
+        return 200, {
+            "apiVersion": version,
+            "items": [each for each in items if _is_selected(each, parse_qs(url.query))],
+        }
 
     return answer
 

@@ -21,7 +21,9 @@ PLANTED = {
 
 def _by_claim(node, name, gpu, duty):
     devices = [{"name": f"gpu-{each.minor}", "attributes": {"uuid": {"string": each.uuid}}} for each in node.gpus]
-    node.slices.items = {"s": offered_devices({"spec": {"driver": "gpu.nvidia.com", "pool": {"name": "p"}, "devices": devices}})}
+    node.slices.items = {
+        "s": offered_devices({"spec": {"driver": "gpu.nvidia.com", "pool": {"name": "p"}, "devices": devices}})
+    }
     made = node.put(stored(pod(name, container())))
     node.give(made, "main", claimed=[ClaimedDevice(name, "gpu.nvidia.com", "p", f"gpu-{gpu.minor}")])
     node.run(gpu, made, "main", duty)
@@ -41,7 +43,7 @@ def faulty_node(folder, **machine):
     node.tenant("greedy", b, 0.1, gib=30, **INTENDED)
     _by_claim(node, "second-owner", b, 0.3)
     node.run(c, node.put(stored(pod("debug", container()))), "main", 0.2, gib=6)
-    node.run(c, None, "", 0.3)
+    node.run(c, None, "", 0.6)
     d.busy_watts = 75
     _by_claim(node, "hung", d, 1.0)
     return node

@@ -34,11 +34,26 @@ def quoted(*pages):
 
 
 def test_the_metrics_and_their_labels():
-    of_reader = {name: text for table in vars(schema) if table.endswith("_METRICS") for name, text in getattr(schema, table).items()}
+    of_reader = {
+        name: text
+        for table in vars(schema)
+        if table.endswith("_METRICS")
+        for name, text in getattr(schema, table).items()
+    }
     of_webhook = set(re.findall(r"TYPE gpuledger_(\w+)", generate_latest(Metrics().registry).decode()))
-    listed = {name: text for name, text in first_column("metrics").items() if re.match("(container|queue)_gpu_|gpu_|reader_|webhook_", name)}
+    listed = {
+        name: text
+        for name, text in first_column("metrics").items()
+        if re.match("(container|queue)_gpu_|gpu_|reader_|webhook_", name)
+    }
     assert listed.keys() == of_reader.keys() | of_webhook and listed.items() >= of_reader.items()
-    assert quoted("metrics") >= {*schema.SERIES_LABELS, *schema.CONTAINER_INFO_LABELS, *schema.CARD_INFO_LABELS, *schema.BusyBasis, *arena.HELP}
+    assert quoted("metrics") >= {
+        *schema.SERIES_LABELS,
+        *schema.CONTAINER_INFO_LABELS,
+        *schema.CARD_INFO_LABELS,
+        *schema.BusyBasis,
+        *arena.HELP,
+    }
 
 
 def test_the_annotations_kinds_rules_and_problems():
@@ -60,8 +75,14 @@ def flags_of(command):
 
 
 def test_every_flag_is_described():
-    assert flags_of(typer.main.get_command(app)) - quoted("cli", "audit") == {"--version", "--install-completion", "--show-completion"}
-    of_daemons = {flag for module in (webhook, reader) for flag in re.findall(r"--[a-z-]+", module.parser().format_usage())}
+    assert flags_of(typer.main.get_command(app)) - quoted("cli", "audit") == {
+        "--version",
+        "--install-completion",
+        "--show-completion",
+    }
+    of_daemons = {
+        flag for module in (webhook, reader) for flag in re.findall(r"--[a-z-]+", module.parser().format_usage())
+    }
     assert set(re.findall(r"`(--[a-z-]+)`", PAGES["install"])) ^ of_daemons == {"--help", "--version"}
 
 
@@ -70,7 +91,11 @@ def test_each_link_and_chart_value_exists(page):
     folder = ROOT if page == "README" else ROOT / "docs"
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page]):
         assert (folder / target).exists()
-        headings = re.findall(r"^#+ (.*)", (folder / target).read_text() if target else PAGES[page], re.MULTILINE) if anchor else []
+        headings = (
+            re.findall(r"^#+ (.*)", (folder / target).read_text() if target else PAGES[page], re.MULTILINE)
+            if anchor
+            else []
+        )
         assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
     for section, key in re.findall(rf"[` ]({'|'.join(VALUES)})\.(\w+)[`=]", PAGES[page]):
         assert key in VALUES[section] or key == "py"

@@ -26,11 +26,25 @@ def test_every_planted_fault_is_found_worst_first_and_nothing_else(cli, connect,
     findings = shown.json()["findings"]
     assert (shown.status, found(shown), len(findings)) == (1, PLANTED, len(PLANTED))
     assert [each["severity"] for each in findings] == ["critical", *["high"] * 5, *["warning"] * 3]
-    assert findings[0].keys() >= {"rule", "severity", "node", "gpu_uuid", "namespace", "pod", "container", "evidence", "fix"}
+    assert findings[0].keys() >= {
+        "rule",
+        "severity",
+        "node",
+        "gpu_uuid",
+        "namespace",
+        "pod",
+        "container",
+        "evidence",
+        "fix",
+    }
     evidence = {each["pod"]: each["evidence"] for each in findings}
     assert "asked for 2 GPUs and got 1 card(s)" in evidence["ddp"]
     assert "team-a/greedy/main" in evidence["second-owner"] and "holding 11.0 GiB" in evidence["sleeper"]
-    assert {each["rule"] for each in shown.json()["unchecked"]} == {"config-drift", "missed-webhook", "possibly-stalled"}
+    assert {each["rule"] for each in shown.json()["unchecked"]} == {
+        "config-drift",
+        "missed-webhook",
+        "possibly-stalled",
+    }
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -93,7 +107,11 @@ def test_each_way_of_being_idle_is_told_apart_and_unknown_is_none_of_them(cli, c
     ],
 )
 def test_an_exemption_holds_until_its_date(cli, connect, node, annotations, is_exempt):
-    played(node, connect, [node.tenant("sleeper", node.a), obj("v1", "Namespace", "team-a", namespace="", annotations=annotations)])
+    played(
+        node,
+        connect,
+        [node.tenant("sleeper", node.a), obj("v1", "Namespace", "team-a", namespace="", annotations=annotations)],
+    )
     shown = cli("audit", *IDLE, "--rule", "idle-holder", "-o", "json")
     assert (shown.status, len(shown.json()["exempted"])) == (not is_exempt, is_exempt)
     assert ("must be a date" in shown.err) == ("forever" in annotations.values())
@@ -107,26 +125,44 @@ DRIFTS = {
     "all agree": ({"sharing": sharing(4)}, 4, None),
     "not restarted": ({"sharing": sharing(8)}, 4, "replicas a card: configured 8, effective 4, labelled 4"),
     "stale labels": ({"sharing": sharing(4)}, 2, "replicas a card: configured 4, effective 4, labelled 2"),
-    "an option under flags": ({"sharing": sharing(4), "flags": {"renameByDefault": True}}, 4, "renameByDefault is under flags"),
-    "a rename that has not happened": ({"sharing": sharing(4, renameByDefault=True)}, 4, "but the node offers nvidia.com/gpu"),
+    "an option under flags": (
+        {"sharing": sharing(4), "flags": {"renameByDefault": True}},
+        4,
+        "renameByDefault is under flags",
+    ),
+    "a rename that has not happened": (
+        {"sharing": sharing(4, renameByDefault=True)},
+        4,
+        "but the node offers nvidia.com/gpu",
+    ),
 }
 
 
 @pytest.mark.parametrize(("config", "labelled", "evidence"), DRIFTS.values(), ids=DRIFTS)
 @pytest.mark.parametrize("has_plugin_pod", [True, False])
-def test_the_configuration_the_labels_and_the_kubelet_are_compared(cli, connect, config, labelled, evidence, has_plugin_pod):
+def test_the_configuration_the_labels_and_the_kubelet_are_compared(
+    cli, connect, config, labelled, evidence, has_plugin_pod
+):
     labels = {f"{GPU}.count": "2", "nvidia.com/device-plugin.config": "l40s", **sharing_labels(labelled)}
     data = {"l40s": yaml.safe_dump({"version": "v1", **config}), "other": "version: v1"}
     volumes = [{"configMap": {"name": name}} for name in ("nvidia-device-plugin-entrypoint", "sharing")]
     plugin = pod("plugin", container("nvidia-device-plugin"), namespace="nvidia", nodeName="n", volumes=volumes)
-    connect([node_object("n", {GPU: "8"}, **labels), obj("v1", "ConfigMap", "sharing", namespace="nvidia", data=data), *[plugin] * has_plugin_pod])
+    connect(
+        [
+            node_object("n", {GPU: "8"}, **labels),
+            obj("v1", "ConfigMap", "sharing", namespace="nvidia", data=data),
+            *[plugin] * has_plugin_pod,
+        ]
+    )
     findings = cli("audit", "--rule", "config-drift", "-o", "json").json()["findings"]
     assert [evidence in each["evidence"] for each in findings] == ([True] if evidence else [])
 
 
 def test_with_nothing_installed_the_setup_rules_run_and_the_rest_are_unchecked(cli, connect):
     lying = pod("lying", container(gpus=2), annotations={"gpuledger.io/job": "lying", "gpuledger.io/gpu-count": "1"})
-    objects = [stored(each) for each in (pod("missed"), lying, pod("system", namespace="kube-system"), pod("cpu", container()))]
+    objects = [
+        stored(each) for each in (pod("missed"), lying, pod("system", namespace="kube-system"), pod("cpu", container()))
+    ]
     connect(objects)
     shown = cli("audit", "-o", "json")
     assert (shown.status, found(shown)) == (1, {("missed-webhook", "missed"), ("missed-webhook", "lying")})

@@ -10,7 +10,9 @@ class Answering:
     name = "Prometheus at test"
 
     def __init__(self, counts, renamed=False):
-        self._answers = iter([[Sample({"node": node}, count) for node, count in counts.items()], [Sample({}, 1)] * renamed])
+        self._answers = iter(
+            [[Sample({"node": node}, count) for node, count in counts.items()], [Sample({}, 1)] * renamed]
+        )
 
     def instant(self, expression):
         return next(self._answers)
@@ -33,7 +35,9 @@ def test_each_fault_of_the_scrape_has_its_cure(prometheus, outcome, cure):
 
 def test_absent_unreachable_and_stale_readers_are_told_apart():
     readers = {"stale": ReaderState(2520, ["nvml-hung"]), "blind": ReaderState(1, ["kubelet"], attributed=0.0)}
-    checks = [each for each in check_readers(["absent", "down"], readers, {"down": "timed out"}) if each.outcome != "ok"]
+    checks = [
+        each for each in check_readers(["absent", "down"], readers, {"down": "timed out"}) if each.outcome != "ok"
+    ]
     assert [each.detail.partition(":")[0] for each in checks] == [
         "no reader on absent",
         "down",

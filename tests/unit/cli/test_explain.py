@@ -20,7 +20,13 @@ SAVED = {
     "JSON in a row": f"{{}}\n{json.dumps(JOB)}\n".encode(),
     "JSON with a last comma": (json.dumps(JOB)[:-1] + ",}").encode(),
     "a List": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [JOB]}).encode(),
-    "the API's own list": json.dumps({"apiVersion": "kubeflow.org/v1", "kind": "TFJobList", "items": [{key: JOB[key] for key in ("metadata", "spec")}]}).encode(),
+    "the API's own list": json.dumps(
+        {
+            "apiVersion": "kubeflow.org/v1",
+            "kind": "TFJobList",
+            "items": [{key: JOB[key] for key in ("metadata", "spec")}],
+        }
+    ).encode(),
 }
 
 
@@ -36,21 +42,39 @@ def explain(cli, tmp_path):
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_a_manifest_reads_the_same_however_it_was_saved(explain, content):
     (found,) = explain(content, "-o", "json").json()
-    assert [found[key] for key in ("name", "namespace", "kind", "queue", "requestGPUs")] == ["style", "team-a", "TFJob", "root.a", 6]
-    assert [(role["name"], role["replicas"], role["gpus"]) for role in found["roles"]] == [("ps", 1, 0), ("worker", 3, 2)]
+    assert [found[key] for key in ("name", "namespace", "kind", "queue", "requestGPUs")] == [
+        "style",
+        "team-a",
+        "TFJob",
+        "root.a",
+        6,
+    ]
+    assert [(role["name"], role["replicas"], role["gpus"]) for role in found["roles"]] == [
+        ("ps", 1, 0),
+        ("worker", 3, 2),
+    ]
 
 
 POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\nspec:\n  containers:\n  - name: c\n    resources:\n      limits:\n        nvidia.com/gpu: 1\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 BROKEN = {
-    "indentation": (POD.replace("  name: p", "\tname: p"), "4: found character that cannot start any token; YAML is indented with spaces"),
+    "indentation": (
+        POD.replace("  name: p", "\tname: p"),
+        "4: found character that cannot start any token; YAML is indented with spaces",
+    ),
     "half a GPU": (POD.replace("gpu: 1", "gpu: 0.5"), "10: nvidia.com/gpu is 0.5, not a whole number"),
     "no limits": (POD.replace("      limits:\n  ", ""), "9: nvidia.com/gpu is 1, not allowed there"),
     "containers as a map": (POD.replace("  - name", "    name"), "6: containers is a dict, not a list"),
-    "an unquoted fraction": (POD.replace("name: p", "name: p\n  annotations: {gpu-fraction: 0.5}"), "5: gpu-fraction is 0.5, not text"),
+    "an unquoted fraction": (
+        POD.replace("name: p", "name: p\n  annotations: {gpu-fraction: 0.5}"),
+        "5: gpu-fraction is 0.5, not text",
+    ),
     "a forgotten separator": (POD + POD, "11: the key 'apiVersion' appears twice"),
     "no apiVersion": (POD.partition("\n")[2], "1: the Pod has no apiVersion"),
-    "a Helm template": (POD.replace("name: p", "name: {{ .Release.Name }}"), "4: found unhashable key; render a Helm template first"),
+    "a Helm template": (
+        POD.replace("name: p", "name: {{ .Release.Name }}"),
+        "4: found unhashable key; render a Helm template first",
+    ),
     "cut JSON": (json.dumps(JOB, indent=1)[:60], "4: not valid JSON"),
     "not text": (b"\x89PNG\r\n\x1a\n\x00\x00", "2: it has a control character"),
     "an alias bomb": (BOMB, "16: its aliases expand to more than"),
@@ -63,14 +87,20 @@ BROKEN = {
 @pytest.mark.parametrize(("content", "message"), BROKEN.values(), ids=BROKEN)
 def test_a_broken_file_gets_its_name_line_and_cause(explain, content, message):
     failed = explain(content)
-    assert (failed.status, failed.out, len(failed.err.splitlines())) == (1, "", 1) and f"job.yaml:{message}" in failed.err
+    assert (failed.status, failed.out, len(failed.err.splitlines())) == (
+        1,
+        "",
+        1,
+    ) and f"job.yaml:{message}" in failed.err
 
 
 def test_a_folder_shares_its_claim_templates_and_one_broken_file_hides_no_other(cli, tmp_path):
     template = claim("t", is_template=True)
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/claims.YML").write_text(yaml.safe_dump(template))
-    (tmp_path / "job.json").write_text(json.dumps(job("j", container(claims=["t"]), pods=4, resourceClaims=claims_of(template))))
+    (tmp_path / "job.json").write_text(
+        json.dumps(job("j", container(claims=["t"]), pods=4, resourceClaims=claims_of(template)))
+    )
     (tmp_path / "broken.yaml").write_text("a: b: c")
     shown = cli("explain", "-f", tmp_path)
     assert shown.status == 1 and "Total: 4 GPU(s)" in shown.out

@@ -12,7 +12,20 @@ from gpuledger.cluster.http import Endpoint
 from gpuledger.cluster.yunikorn import YuniKorn
 from gpuledger.simulator.machine import GIB, MigInstance
 from tests.testbed.api import api_of, kubeconfig
-from tests.testbed.objects import GPU, A, cards, container, job, kubeflow_job, kubeflow_pod, owner, owner_of, pod, sharing_labels, stored
+from tests.testbed.objects import (
+    GPU,
+    A,
+    cards,
+    container,
+    job,
+    kubeflow_job,
+    kubeflow_pod,
+    owner,
+    owner_of,
+    pod,
+    sharing_labels,
+    stored,
+)
 from tests.testbed.objects import node as node_object
 from tests.testbed.processes import BIN, environment, eventually, free_port, running
 from tests.testbed.simulated import Node
@@ -27,7 +40,9 @@ PLACEHOLDER = {"internal.yunikorn.apache.org/placeholder": "true"}
 def training(tmp_path, connect):
     """Two workers with two whole cards each, at 98% and 0%, and memory full on both."""
     node = Node(tmp_path, cards(12), replicas=1)
-    parent = stored(kubeflow_job("TFJob", "style", Chief=(1, 0), Worker=(2, 2)), conditions=[{"type": "Running", "status": "True"}])
+    parent = stored(
+        kubeflow_job("TFJob", "style", Chief=(1, 0), Worker=(2, 2)), conditions=[{"type": "Running", "status": "True"}]
+    )
     pods = [node.put(stored(kubeflow_pod(parent, "chief", 0, container()), **STARTED))]
     for index, pair in ((2, (2, 10)), (10, (0, 1))):
         pods.append(node.put(stored(kubeflow_pod(parent, "worker", index, container(gpus=2)), **STARTED)))
@@ -43,8 +58,21 @@ def training(tmp_path, connect):
 
 def test_the_list_has_arenas_columns_and_total_with_ours_beside_them(cli, training):
     shown = cli("top", "job")
-    assert " ".join(shown.rows[0]) == "NAME STATUS TRAINER AGE GPU(Requested) GPU(Allocated) NODE QUEUE HELD BUSY MEMORY"
-    assert shown.rows[1][:3] + shown.rows[1][4:] == ["style", "RUNNING", "TFJOB", "4", "4", "10.0.0.7", "-", "4.00", "1.96", "188.0GiB"]
+    assert (
+        " ".join(shown.rows[0]) == "NAME STATUS TRAINER AGE GPU(Requested) GPU(Allocated) NODE QUEUE HELD BUSY MEMORY"
+    )
+    assert shown.rows[1][:3] + shown.rows[1][4:] == [
+        "style",
+        "RUNNING",
+        "TFJOB",
+        "4",
+        "4",
+        "10.0.0.7",
+        "-",
+        "4.00",
+        "1.96",
+        "188.0GiB",
+    ]
     assert "Total Allocated/Requested GPUs of Training Jobs: 4/4" in shown.out and shown.err == ""
 
 
@@ -58,19 +86,53 @@ def test_one_job_shows_its_idle_cards_with_pods_and_cards_in_numeric_order(cli, 
 
 def test_json_and_yaml_keep_arenas_fields(cli, training):
     (found,) = cli("top", "job", "style", "-o", "json").json()
-    of_job = {"uuid", "name", "namespace", "duration", "status", "trainer", "tensorboard", "chiefName", "instances", "priority"}
+    of_job = {
+        "uuid",
+        "name",
+        "namespace",
+        "duration",
+        "status",
+        "trainer",
+        "tensorboard",
+        "chiefName",
+        "instances",
+        "priority",
+    }
     of_job |= {"requestGPUs", "allocatedGPUs", "creationTimestamp"}
     assert found.keys() >= of_job | {"modelName", "modelVersion", "modelSource"}
     assert (found["trainer"], found["chiefName"], found["creationTimestamp"]) == ("tfjob", "style-chief-0", 1767225600)
     worker = found["instances"][1]
-    assert worker.keys() >= {"ip", "status", "name", "age", "node", "nodeIP", "chief", "requestGPUs", "creationTimestamp"}
+    assert worker.keys() >= {
+        "ip",
+        "status",
+        "name",
+        "age",
+        "node",
+        "nodeIP",
+        "chief",
+        "requestGPUs",
+        "creationTimestamp",
+    }
     assert worker["gpuMetrics"]["2"] == {"gpuDutyCycle": 98.0, "usedGPUMemory": 47 * GIB, "totalGPUMemory": 48 * GIB}
-    assert yaml.safe_load(cli("top", "job", "-o", "yaml").out)[0].keys() >= of_job | {"modelname", "modelversion", "modelsource"}
+    assert yaml.safe_load(cli("top", "job", "-o", "yaml").out)[0].keys() >= of_job | {
+        "modelname",
+        "modelversion",
+        "modelsource",
+    }
 
 
 @pytest.mark.parametrize(
     ("arguments", "count"),
-    [(("-T", "Tensorflow"), 1), (("-T", "tf"), 1), (("-T", "py"), 0), (("tfjob/style",), 1), (("team-a/style", "-n", "x"), 1), (("-n", "x"), 0), (("--allNamespaces",), 1), (("--queue", "q"), 0)],
+    [
+        (("-T", "Tensorflow"), 1),
+        (("-T", "tf"), 1),
+        (("-T", "py"), 0),
+        (("tfjob/style",), 1),
+        (("team-a/style", "-n", "x"), 1),
+        (("-n", "x"), 0),
+        (("--allNamespaces",), 1),
+        (("--queue", "q"), 0),
+    ],
 )
 def test_arenas_filters_keep_their_meaning(cli, training, arguments, count):
     assert len(cli("top", "job", *arguments, "-o", "json").json()) == count
@@ -107,10 +169,18 @@ def test_no_cluster_and_a_cluster_that_is_down_are_errors(cli, tmp_path):
 
 def test_job_totals_are_the_nodes_and_the_cards(cli, training):
     (of_node,) = cli("top", "node", "-m", "e", "-o", "json").json()["gpuExclusiveNodes"]
-    assert (of_node["totalGPUs"], of_node["allocatedGPUs"], of_node["heldGPUs"], of_node["busyGPUs"]) == (12, 4, 4, 1.96)
+    assert (of_node["totalGPUs"], of_node["allocatedGPUs"], of_node["heldGPUs"], of_node["busyGPUs"]) == (
+        12,
+        4,
+        4,
+        1.96,
+    )
     assert ["4/12", "(33.3%)"] in cli("top", "node").rows and "gpu2,gpu10" in cli("top", "node", "-d").out
     by_idle = cli("top", "gpu", "--sort-by", "idle", "-o", "json").json()
-    assert [(each["id"], each["heldGPUs"], each["unattributedGPUs"]) for each in by_idle[:2]] == [("1", 1, 0), ("10", 1, 0)]
+    assert [(each["id"], each["heldGPUs"], each["unattributedGPUs"]) for each in by_idle[:2]] == [
+        ("1", 1, 0),
+        ("10", 1, 0),
+    ]
     assert ["(unattributed)", "0.00"] in cli("top", "gpu", A[4:10]).rows
 
 
@@ -132,8 +202,20 @@ def test_a_partly_scheduled_job_counts_in_the_total_and_a_cronjobs_run_is_not_a_
     cron["spec"] = {"jobTemplate": {"spec": cron["spec"]}}
     run = stored(job("nightly-1"))
     run["metadata"]["ownerReferences"] = [owner_of(cron)]
-    pods = [stored(pod("a", owned_by=owner_of(wide), nodeName="n")), stored(pod("b", owned_by=owner_of(wide)), phase="Pending")]
-    connect([wide, cron, run, *pods, stored(pod("c", owned_by=owner_of(run), nodeName="n")), stored(job("cpu", container()))])
+    pods = [
+        stored(pod("a", owned_by=owner_of(wide), nodeName="n")),
+        stored(pod("b", owned_by=owner_of(wide)), phase="Pending"),
+    ]
+    connect(
+        [
+            wide,
+            cron,
+            run,
+            *pods,
+            stored(pod("c", owned_by=owner_of(run), nodeName="n")),
+            stored(job("cpu", container())),
+        ]
+    )
     shown = cli("top", "job")
     assert [row[:3] for row in shown.rows[1:4]] == [["wide", "PENDING", "JOB"], ["nightly", "RUNNING", "CRONJOB"], []]
     assert "Training Jobs: 2/4" in shown.out
@@ -144,7 +226,10 @@ def test_under_yunikorn_queues_are_real_and_placeholders_are_not_counted_twice(c
         labels = {"applicationId": app_id, "queue": "root.wish"}
         return pod(name, labels=labels, schedulerName="yunikorn", **options)
 
-    gang = [stored(under_yunikorn(f"w{n}", "app", owned_by=owner("batch/v1", "Job", "gang")), phase="Pending") for n in range(3)]
+    gang = [
+        stored(under_yunikorn(f"w{n}", "app", owned_by=owner("batch/v1", "Job", "gang")), phase="Pending")
+        for n in range(3)
+    ]
     shared_id = [node.put(stored(under_yunikorn(name, "yunikorn-team-a-autogen"))) for name in ("one", "two")]
     reserved = node.put(stored(under_yunikorn("tg-app-x", "app", annotations=PLACEHOLDER)))
     for each in (*shared_id, reserved):
@@ -181,12 +266,17 @@ HOSTILE = '=1+1 "q"\n\x1b[31m[bold]\u202e\\'
 
 
 def test_text_from_the_cluster_stays_text(cli, connect, node):
-    made = node.tenant("p", node.a, 0.5, annotations={"gpuledger.io/queue": HOSTILE}, labels={"cost-centre": "a", "cost_centre": "b"})
+    made = node.tenant(
+        "p", node.a, 0.5, annotations={"gpuledger.io/queue": HOSTILE}, labels={"cost-centre": "a", "cost_centre": "b"}
+    )
     connect([made], node.start_reader())
     metrics = node.after(5)
     assert metrics.one("container_gpu_held_ratio").labels["queue"] == HOSTILE
     assert not any({"job", "instance"} & each.labels.keys() for each in metrics.samples)
-    assert r"\n\x1b[31m[bold]\u202e" in cli("top", "job").out and cli("top", "job", "-o", "json").json()[0]["queue"] == HOSTILE
+    assert (
+        r"\n\x1b[31m[bold]\u202e" in cli("top", "job").out
+        and cli("top", "job", "-o", "json").json()[0]["queue"] == HOSTILE
+    )
     assert next(csv.DictReader(io.StringIO(cli("top", "job", "-o", "csv").out)))["queue"].startswith("'=1+1")
 
 
@@ -203,7 +293,11 @@ def test_a_sidecars_figures_are_used_only_where_the_node_has_no_reader(cli, conn
 
 def on_terminal(*arguments, **variables):
     main, terminal = pty.openpty()
-    with subprocess.Popen([BIN / "gpuledger", *arguments], stdout=terminal, env=os.environ | {"COLUMNS": "100", "TERM": "xterm"} | variables):
+    with subprocess.Popen(
+        [BIN / "gpuledger", *arguments],
+        stdout=terminal,
+        env=os.environ | {"COLUMNS": "100", "TERM": "xterm"} | variables,
+    ):
         os.close(terminal)
         chunks = []
         try:
@@ -223,23 +317,36 @@ def test_every_view_fits_100_columns_and_no_color_is_honoured(cli, training, vie
 
 
 def test_an_idle_card_is_red_on_a_terminal_only(cli, training):
-    assert "\x1b[1;31mIDLE" in on_terminal("top", "job", "style", NO_COLOR="") and "\x1b" not in cli("top", "job", "style").out
+    assert (
+        "\x1b[1;31mIDLE" in on_terminal("top", "job", "style", NO_COLOR="")
+        and "\x1b" not in cli("top", "job", "style").out
+    )
 
 
 def test_refresh_in_a_pipe_prints_timestamped_blocks(cli, training):
-    with running("gpuledger", "top", "job", "style", "-r", **{key: os.environ[key] for key in ("KUBECONFIG", "GPULEDGER_READER")}) as process:
+    with running(
+        "gpuledger", "top", "job", "style", "-r", **{key: os.environ[key] for key in ("KUBECONFIG", "GPULEDGER_READER")}
+    ) as process:
         eventually(lambda: process.log().count("-" * 43 + " 20") >= 2)
         assert process.log().count("Instances:") >= 2 and "\x1b" not in process.log()
 
 
 def test_kubeconfigs_are_merged_as_kubectl_does_and_a_credential_plugin_is_run(cli, serve, tmp_path, monkeypatch):
-    credential = '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t0"}}'
+    credential = (
+        '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t0"}}'
+    )
 
     def plugin(code):
-        return {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-c", code]}}
+        return {
+            "exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-c", code]}
+        }
 
     url = serve(api_of([stored(pod("first"))], token="t0"))
-    users = {"first": plugin(f"print({credential!r})"), "second": {"token": "wrong"}, "third": plugin("exit('expired')")}
+    users = {
+        "first": plugin(f"print({credential!r})"),
+        "second": {"token": "wrong"},
+        "third": plugin("exit('expired')"),
+    }
     files = [kubeconfig(tmp_path / name, url, name, user=user) for name, user in users.items()]
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(["/missing", *files]))
     assert cli("top", "job").rows[1][0] == "first"
@@ -260,10 +367,20 @@ def test_prometheus_gets_the_token_and_the_tenant_header(cli, serve, tmp_path):
     seen = []
     url = serve(lambda request: seen.append((request.path, request.headers)) or (403, b"no such tenant"))
     (tmp_path / "token").write_text("s3cret\n")
-    flags = ("--prometheus", f"{url}/prom", "--prometheus-token", f"@{tmp_path}/token", "--prometheus-header", "X-Scope-OrgID: a=b")
+    flags = (
+        "--prometheus",
+        f"{url}/prom",
+        "--prometheus-token",
+        f"@{tmp_path}/token",
+        "--prometheus-header",
+        "X-Scope-OrgID: a=b",
+    )
     assert "answered 403: no such tenant" in cli("top", "job", *flags).err
     path, headers = seen[0]
-    assert path.startswith("/prom/api/v1/query?") and (headers["Authorization"], headers["X-Scope-OrgID"]) == ("Bearer s3cret", "a=b")
+    assert path.startswith("/prom/api/v1/query?") and (headers["Authorization"], headers["X-Scope-OrgID"]) == (
+        "Bearer s3cret",
+        "a=b",
+    )
 
 
 def test_the_shell_completes_commands():

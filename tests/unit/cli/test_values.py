@@ -23,7 +23,10 @@ def _an_hour_east(monkeypatch):
     time.tzset()
 
 
-@pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("1h30m", 5400), ("2 Weeks", 1209600), ("1.5d", 129600), ("500ms", 0.5), ("1 hour, 5 min", 3900)])
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), ("1h30m", 5400), ("2 Weeks", 1209600), ("1.5d", 129600), ("500ms", 0.5), ("1 hour, 5 min", 3900)],
+)
 def test_durations(text, seconds):
     assert parse_duration(text) == seconds
 
@@ -44,7 +47,10 @@ def test_durations(text, seconds):
     ],
 )
 def test_moments(text, meant):
-    assert parse_moment(text, datetime.fromisoformat("2027-03-10T12:00+01:00").timestamp()) == datetime.fromisoformat(meant).timestamp()
+    assert (
+        parse_moment(text, datetime.fromisoformat("2027-03-10T12:00+01:00").timestamp())
+        == datetime.fromisoformat(meant).timestamp()
+    )
 
 
 @pytest.mark.parametrize("text", ["01/02/2027", "7", "", "25:00", "2027-02-30", "7 fortnights", "99999999999y"])
@@ -95,4 +101,8 @@ def test_lists_and_reports_ask_prometheus_for_sums():
     recorder = Recorder()
     Prometheus(recorder).query(["container_gpu_held_ratio"], {}, ("namespace", "job_name"))
     increase(Prometheus(recorder), "queue_gpu_held_seconds_total", {}, Period(0, 86400), ("queue",))
-    assert [query.partition(")")[0] for query in recorder.queries] == ["sum by (namespace,job_name", "sum by (queue", "count by (node"]
+    assert [query.partition(")")[0] for query in recorder.queries] == [
+        "sum by (namespace,job_name",
+        "sum by (queue",
+        "count by (node",
+    ]

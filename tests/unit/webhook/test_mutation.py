@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuledger.workloads.annotations import POD_KEYS
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.objects import Meta, mapping
 from tests.testbed.cases import GENERAL, PARENTS, REQUESTS, TRAINING, asking
 from tests.testbed.objects import (
     GPU,
@@ -24,7 +26,8 @@ from tests.testbed.objects import (
     sharing_labels,
 )
 from tests.testbed.simulated import capture
-from tests.testbed.webhook import InProcess, patch_of
+from tests.testbed.webhook import Cluster, InProcess, patch_of
+from webhook import asks
 
 LIMIT = 256 * 1024
 
@@ -237,3 +240,10 @@ def test_any_pod_gives_a_patch_that_applies_changes_only_ours_and_is_then_empty(
         )
     webhook.admit(admitted)
     assert webhook.patch == []
+
+
+@given(pods())
+def test_any_pods_remembered_request_is_the_one_worked_out_from_the_whole_pod(made):
+    cluster = Cluster([node("n", {GPU: "8"}, a="2", **sharing_labels(4))])
+    inputs = (Meta.of(made), mapping(made, "spec"), cluster, cluster.nodes(), Conventions())
+    assert asks.asked_by(*inputs) == asks._work_out(*inputs)
