@@ -95,7 +95,8 @@ def throughput(folder: Path) -> Iterator[Result]:
         ours = stack.enter_context(served(issue(folder), "--sidecar-image=gpuledger"))
         written = _annotations(ours, body)
         peers = ROOT / "benchmarks/peers"
-        null = stack.enter_context(_peer(ours, body, "python", peers / "null_webhook.py", folder, "{port}"))
+        null_run = ("python", peers / "null_webhook.py", folder, "{port}")
+        null = stack.enter_context(_peer(ours, body, *null_run))
         kopf_run = (PEERS / "kopf", "run", "--standalone", "-A", "--quiet", peers / "kopf_webhook.py")
         with _peer(ours, body, *kopf_run, ANNOTATIONS=json.dumps(written)) as kopf:
             if _annotations(kopf, body) != written or written["gpuledger.io/gpu-share"] != "0.25":
@@ -109,15 +110,13 @@ def throughput(folder: Path) -> Iterator[Result]:
         pod["metadata"] = {"generateName": "train-", "namespace": "team-a", "ownerReferences": [owner_of(parent)]}
         pod["spec"] |= {"schedulerName": "nobody", "terminationGracePeriodSeconds": 0}
         (configuration,) = (each for each in rendered() if each["kind"] == "MutatingWebhookConfiguration")
-        rounds = [[_time_creations(each, pod, configuration) for each in (ours, null)] for _ in range(ROUNDS)]
-        own, bare = map(median, zip(*rounds, strict=True))
-        yield Result(
-            "1,000 pod creations, to a webhook that does nothing",
-            f"{own:.2f} s and {bare:.2f} s",
-            own / bare,
-            "x",
-            1.15,
-        )
+        patch = json.dumps([{"op": "add", "path": "/metadata/annotations", "value": written}])
+        fixed = stack.enter_context(_peer(ours, body, *null_run, PATCH=patch))
+        rounds = [[_time_creations(each, pod, configuration) for each in (ours, null, fixed)] for _ in range(ROUNDS)]
+        own, *others = map(median, zip(*rounds, strict=True))
+        for peer, seconds in zip(("does nothing", "sends the same patch ready-made"), others, strict=True):
+            figures = f"{own:.2f} s and {seconds:.2f} s"
+            yield Result(f"1,000 pod creations, to a webhook that {peer}", figures, own / seconds, "x", 1.15)
     kubectl("delete", "mutatingwebhookconfiguration", "gpuledger")
 
 

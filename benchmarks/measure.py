@@ -24,7 +24,8 @@ class Result(NamedTuple):
     def __str__(self) -> str:
         holds = self.value >= self.target if self.at_least else self.value <= self.target
         target = f"{'at least' if self.at_least else 'at most'} {self.target:g}{self.unit}"
-        return f"| {self.what} | {self.figures} | {self.value:.3g}{self.unit} | {target} | {'yes' if holds else '**no**'} |"
+        cells = (self.what, self.figures, f"{self.value:.3g}{self.unit}", target, "yes" if holds else "**no**")
+        return f"| {' | '.join(cells)} |"
 
 
 def cpu_seconds(pid: int) -> float:

@@ -1,6 +1,10 @@
-"""gpuledger's own server and Flask, answering "allowed" and nothing else. Arguments: a certificate folder, a port."""
+"""gpuledger's own server and Flask, answering "allowed" and nothing else.
+
+Arguments: a certificate folder and a port. With PATCH set, it sends that fixed patch too.
+"""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -15,11 +19,13 @@ from webhook.server import Gateway, Listener
 from webhook.tls import ServingCertificate
 
 app = Flask(__name__)
+PATCH = orjson.loads(os.environ.get("PATCH", "[]"))
 
 
 @app.post("/mutate")
 def allow() -> Response:
-    return Response(review.allow(orjson.loads(request.get_data())["request"]["uid"]), content_type="application/json")
+    uid = orjson.loads(request.get_data())["request"]["uid"]
+    return Response(review.allow(uid, PATCH), content_type="application/json")
 
 
 async def serve(folder: Path, port: int) -> None:

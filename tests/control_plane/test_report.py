@@ -117,15 +117,19 @@ def week(tmp_path_factory):
         yield played
 
 
+def assert_within_one_percent(week, queue, rows, capsys):
+    held = sum(row["held_hours"] for row in rows) / week.held[queue] - 1
+    busy = sum(row["busy_hours"] or 0 for row in rows) / week.busy(queue) - 1
+    with capsys.disabled():
+        print(f"\n{queue}, in {len(rows)} row(s): held {held:+.2%}, busy {busy:+.2%}")
+    assert abs(held) < 0.01 and abs(busy) < 0.01
+
+
 def test_each_queue_is_within_one_percent_and_the_total_is_the_capacity(week, capsys):
     report = week.data("--price=A100=2", "--price=9")
     for queue in ("prod", "dev", "sweep"):
         row = report.by_name[queue]
-        with capsys.disabled():
-            print(
-                f"\n{queue}: held {row['held_hours'] / week.held[queue] - 1:+.2%}, busy {row['busy_hours'] / week.busy(queue) - 1:+.2%}"
-            )
-        assert (row["held_hours"], row["busy_hours"]) == pytest.approx((week.held[queue], week.busy(queue)), rel=0.01)
+        assert_within_one_percent(week, queue, [row], capsys)
         assert row["cost"] == pytest.approx(2 * row["held_hours"], abs=0.001)
     assert report.total["held_hours"] == pytest.approx(2 * 168, rel=0.001)
     assert report.total["held_hours"] == pytest.approx(sum(row["held_hours"] for row in report.rows))
@@ -137,12 +141,7 @@ def test_each_queue_is_within_one_percent_and_the_total_is_the_capacity(week, ca
 def test_the_twenty_second_jobs_add_up_by_job_too(week, capsys):
     report = week.data("--by=job")
     short = [row for row in report.rows if "/short-" in row["name"]]
-    held, busy = (sum(row[key] or 0 for row in short) for key in ("held_hours", "busy_hours"))
-    with capsys.disabled():
-        print(
-            f"\n{len(short)} short jobs: held {held / week.held['sweep'] - 1:+.2%}, busy {busy / week.busy('sweep') - 1:+.2%}"
-        )
-    assert (held, busy) == pytest.approx((week.held["sweep"], week.busy("sweep")), rel=0.01)
+    assert_within_one_percent(week, "sweep", short, capsys)
     assert report.total["held_hours"] == pytest.approx(2 * 168, rel=0.001)
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from gpuledger.reader.kubelet import Kubelet, parse_allocatable
 from gpuledger.workloads.kinds import JOB_KINDS
 from tests.testbed.kube import create, get, install_crd, kubectl, namespace
 from tests.testbed.objects import A, B, container, deployment, job, kubeflow_job, kubeflow_pod, ours, pod
 from tests.testbed.processes import ROOT, eventually
+from tests.testbed.simulated import capture, wire_replies
 
 GIB = 1024**3
 BUSY = "container_gpu_mean_utilization_ratio"
@@ -144,3 +146,10 @@ def test_the_example_job_runs_and_shows_in_top(bed, team):
     manifest = Path(ROOT, "deploy/examples/job.yaml").read_text().replace("busybox:1.37", "localhost/busybox:lab")
     kubectl("create", "-n", team, "-f", "-", stdin=manifest)
     eventually(lambda: [row["heldGPUs"] for row in bed.json("top", "job", "-n", team)] == [0.25], 60)
+
+
+def test_the_stand_in_plugin_has_the_ids_and_labels_of_nvidias_own(bed):
+    offered = parse_allocatable(wire_replies("device-plugin-time-slicing/mixed")["GetAllocatableResources"])
+    assert set(Kubelet(Path("/var/lib/kubelet/pod-resources/kubelet.sock")).allocatable()) == set(offered)
+    labels = {key: value for key, value in get("node", "gpu-node")["metadata"]["labels"].items() if "nvidia" in key}
+    assert labels and labels.items() <= capture("device-plugin-time-slicing/gfd-labels.json").items()

@@ -1,5 +1,6 @@
 """Single NVML calls, with pynvml's traps evened out."""
 
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,9 @@ _REASONS = {
     pynvml.NVML_ERROR_NO_PERMISSION: FORBIDDEN,
 }
 _SIZING_ATTEMPTS = 3
+# pynvml's structs run Python code for each field that is read, so the many samples are read as bytes.
+_PROCESS_SAMPLE = struct.Struct("=I4xQI")  # pid, timeStamp, smUtil
+_CARD_SAMPLE = struct.Struct("=QI")  # timeStamp, sampleValue.uiVal
 
 
 def attempt(gaps: dict[str, str], figure: str, call: Callable[..., Any], *arguments: object) -> Any:
@@ -41,13 +45,13 @@ def _sized(call: Callable[..., Any], *arguments: object) -> Any:
 
 def process_samples(handle: object, cursor: int) -> list[Sample]:
     entries = _sized(pynvml.nvmlDeviceGetProcessUtilization, handle, cursor) or ()
-    return [Sample(entry.pid, entry.timeStamp, entry.smUtil) for entry in entries]
+    return [Sample(*_PROCESS_SAMPLE.unpack_from(entry)) for entry in entries]
 
 
 def busy_ticks(handle: object, cursor: int) -> list[int]:
     """The card's busy percentage at each of the driver's own samples since the cursor."""
     _, entries = _sized(pynvml.nvmlDeviceGetSamples, handle, pynvml.NVML_GPU_UTILIZATION_SAMPLES, cursor) or (0, ())
-    return [entry.sampleValue.uiVal for entry in entries if entry.timeStamp > cursor]
+    return [percent for stamp, percent in map(_CARD_SAMPLE.unpack_from, entries) if stamp > cursor]
 
 
 def _listed(kind: str, handle: object) -> list[Any]:

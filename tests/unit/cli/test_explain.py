@@ -55,7 +55,18 @@ def test_a_manifest_reads_the_same_however_it_was_saved(explain, content):
     ]
 
 
-POD = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\nspec:\n  containers:\n  - name: c\n    resources:\n      limits:\n        nvidia.com/gpu: 1\n"
+POD = """\
+apiVersion: v1
+kind: Pod
+metadata:
+  name: p
+spec:
+  containers:
+  - name: c
+    resources:
+      limits:
+        nvidia.com/gpu: 1
+"""
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 BROKEN = {
     "indentation": (
