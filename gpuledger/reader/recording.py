@@ -58,7 +58,7 @@ def read_recording(name: str, lines: Iterable[str]) -> Recording:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise GpuledgerError(f"{name} is not a recording of `gpuledger doctor --gpu --record`")
     if header.get("version") != VERSION:
-        raise GpuledgerError(f"{name} has format version {header.get('version')}; this gpuledger reads {VERSION}")
+        raise GpuledgerError(f"{name} has format version {header.get('version')!r}; this gpuledger reads {VERSION}")
     frames = []
     for number, raw in parsed:
         try:

@@ -1,5 +1,6 @@
 """The jobs in a set of manifests, and what each will ask for. Pure."""
 
+import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from gpuledger.workloads.objects import Json, mapping, text
 from gpuledger.workloads.quantity import InvalidObjectError
 from gpuledger.workloads.sharing import counts_devices
 
-_JOB_KIND_NAMES = {POD.name, *(kind.name for kind in JOB_KINDS.values())}
+_KINDS_BY_NAME = {kind.name.lower(): kind for kind in (*reversed(JOB_KINDS.values()), POD)}
 _SHAPES = {
     **dict.fromkeys(
         ("containers", "initContainers", "resourceClaims", "tasks", "replicatedJobs", "workerGroupSpecs"), list
@@ -73,6 +74,11 @@ def caveats(job: Job) -> Iterator[str]:
 
 def _why_no_job(documents: Sequence[Document]) -> str:
     kinds = list(dict.fromkeys(filter(None, (text(document.obj, "kind") for document in documents))))
+    for obj, _ in documents:
+        if near := difflib.get_close_matches(text(obj, "kind").lower(), _KINDS_BY_NAME, 1, cutoff=0.85):
+            kind = _KINDS_BY_NAME[near[0]]
+            meant = f"{kind.name} of {kind.group}/{kind.versions[0]}".replace("of /", "of ")
+            return f"{text(obj, 'kind')} of {text(obj, 'apiVersion')} is not a known kind; did you mean {meant}?"
     if kinds:
         return f"only {', '.join(kinds[:8])}"
     return "it is not a Kubernetes object (no kind)" if documents else "there is no object in it"
@@ -81,7 +87,7 @@ def _why_no_job(documents: Sequence[Document]) -> str:
 def _describe(manifest: Manifest, document: Document, lookup: KnownObjects, conventions: Conventions) -> Job | None:
     obj, line = document
     kind = text(obj, "kind")
-    if kind in _JOB_KIND_NAMES and not text(obj, "apiVersion"):
+    if kind.lower() in _KINDS_BY_NAME and not text(obj, "apiVersion"):
         raise ManifestError(manifest.name, line, f"the {kind} has no apiVersion")
     try:
         if (job := describe_job(obj, lookup, NO_NODES, conventions)) is None:

@@ -20,6 +20,12 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_HINTS = (
+    (r"^ *\t", "YAML is indented with spaces, not tabs"),
+    (r"\{\{", "render a Helm template first"),
+    (r"^```", "remove the Markdown fence"),
+    ("\xa0", "it has a no-break space, as text pasted from a web page does"),
+)
 _BaseLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -119,9 +125,8 @@ def _yaml_values(name: str, content: str) -> Iterator[tuple[object, int]]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else line
-        shown = "".join(content.split("\n")[(line or 1) - 1 : line])
-        hint = "; YAML is indented with spaces, not tabs" if "\t" in shown[: len(shown) - len(shown.lstrip())] else ""
-        hint = "; render a Helm template first" if "{{" in shown else hint
+        shown = "\n".join(content.split("\n")[max((line or 1) - 2, 0) : line])
+        hint = next((f"; {advice}" for sign, advice in _HINTS if re.search(sign, shown, re.MULTILINE)), "")
         raise ManifestError(name, line, f"{error.problem or error.context}{hint}") from error
     except yaml.reader.ReaderError as error:
         line = content.encode()[: error.position].count(b"\n") + 1
@@ -164,12 +169,13 @@ def parse_manifest(name: str, data: bytes) -> Manifest:
     if len(data) > MAX_BYTES:
         raise ManifestError(name, None, f"it is larger than {MAX_BYTES // 2**20} MiB")
     content = _decode(data)
-    if content.lstrip().startswith(("{", "[")):
+    uncommented = re.sub(r"(?m)^[ \t]*//.*$", "", content)
+    if uncommented.lstrip().startswith(("{", "[")):
         try:
-            values = _json_values(name, content)
+            values = _json_values(name, uncommented)
         except ManifestError as as_json:
             try:  # YAML takes what people leave in JSON: comments, a last comma, single quotes
-                values = list(_yaml_values(name, re.sub(r"(?m)^\s*//.*$", "", content)))
+                values = list(_yaml_values(name, uncommented))
             except ManifestError:
                 raise as_json from None
     else:

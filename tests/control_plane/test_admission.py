@@ -89,6 +89,15 @@ def test_replicas_follow_the_nodes_as_they_change(webhook):
     eventually(lambda: ours(admitted(pod()))["gpu-sharing"] == "depends-on-node")
 
 
+def test_a_gpu_node_too_old_for_native_sidecars_stops_their_injection(webhook):
+    old = node("old", {GPU: "1"})
+    old["status"]["nodeInfo"] = {"kubeletVersion": "v1.28.9"}
+    create(old)
+    eventually(lambda: "initContainers" not in admitted(pod(labels=WANTED))["spec"])
+    kubectl("delete", "node", "old")
+    eventually(lambda: "initContainers" in admitted(pod(labels=WANTED))["spec"])
+
+
 def test_a_cronjobs_real_pods_get_its_name_and_its_submitter(webhook):
     kubectl("create", "clusterrolebinding", "ana", "--clusterrole=cluster-admin", "--user=ana")
     spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job("", pods=3)["spec"]}}

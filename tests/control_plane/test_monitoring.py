@@ -171,3 +171,11 @@ def test_a_series_that_is_scraped_twice_counts_once_and_a_name_stays_text(promet
     assert ",0.25," in next(line for line in top().stdout.splitlines() if ",hog," in line)
     hostile = top('x"} or {job_name=~".+')
     assert hostile.returncode == 1 and hostile.stderr.startswith("error: no job")
+
+
+def test_doctor_finds_a_scrape_that_renames_the_workloads_labels(scrapes, tmp_path):
+    history, (exposition, _) = History(), scrapes["healthy"][-1]
+    history.scrape(exposition.replace(b",namespace=", b',namespace="gpuledger",exported_namespace='), time.time() - 5)
+    with history.served(tmp_path) as url:
+        done = run("gpuledger", "doctor", "--prometheus", url, KUBECONFIG="/dev/null")
+    assert done.returncode == 1 and "honor_labels" in done.stdout

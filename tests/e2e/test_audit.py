@@ -2,11 +2,11 @@
 
 import json
 
+from tests.testbed.faults import INTENDED, PLANTED
 from tests.testbed.kube import apply, create, kubectl, namespace
-from tests.testbed.objects import claim, claims_of, container, device_request, obj, pod, sharing_labels
+from tests.testbed.objects import claim, claims_of, container, device_request, obj, pod
 from tests.testbed.processes import eventually
 
-INTENDED = {"nodeSelector": sharing_labels(4)}
 FLAGS = ("--idle-for", "6s", "--stalled-for", "6s", "--plugin-config", "team-a/plugin")
 
 
@@ -62,17 +62,7 @@ def test_every_planted_fault_is_found_now_and_after_it_has_ended(bed, prometheus
         template = create(claim(name, device_request(selectors=[selector]), is_template=True))
         bed.start(pod(name, container(claims=[name], load=load), resourceClaims=claims_of(template)))
 
-    in_metrics = {
-        ("replicas-same-card", "ddp"),
-        ("unallocated-use", "debug"),
-        ("wrong-device", "strayer"),
-        ("memory-over-share", "greedy"),
-        ("compute-over-share", "hog"),
-        ("idle-holder", "sleeper"),
-        ("double-allocated", "second-owner"),
-        ("hidden-sharing", "unaware"),
-        ("possibly-stalled", "hung"),
-    }
+    in_metrics = PLANTED - {("unallocated-use", "")} | {("possibly-stalled", "hung")}
 
     def all_and_nothing_else():
         assert found(bed) == in_metrics | {("config-drift", ""), ("missed-webhook", "unseen")}

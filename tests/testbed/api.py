@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -14,7 +15,7 @@ KINDS = [each for each in (*vars(kinds).values(), *kinds.JOB_KINDS.values()) if 
 
 
 @contextlib.contextmanager
-def serving(answer):
+def serving(answer, certificates=None):
     """`answer` takes the request and gives a status and a body. Yields the URL."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -29,8 +30,12 @@ def serving(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if certificates:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificates / "tls.crt", certificates / "tls.key")
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield f"{'https' if certificates else 'http'}://127.0.0.1:{server.server_port}"
         server.shutdown()
 
 

@@ -32,7 +32,7 @@ def cli(monkeypatch, capsys):
 @pytest.fixture
 def serve():
     with contextlib.ExitStack() as stack:
-        yield lambda answer: stack.enter_context(serving(answer))
+        yield lambda *arguments: stack.enter_context(serving(*arguments))
 
 
 @pytest.fixture

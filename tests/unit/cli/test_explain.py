@@ -19,6 +19,7 @@ SAVED = {
     "JSON with tabs": json.dumps(JOB, indent="\t").encode(),
     "JSON in a row": f"{{}}\n{json.dumps(JOB)}\n".encode(),
     "JSON with a last comma": (json.dumps(JOB)[:-1] + ",}").encode(),
+    "JSON under a comment": f"// saved\n{json.dumps(JOB, indent=1)}".encode(),
     "a List": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [JOB]}).encode(),
     "the API's own list": json.dumps(
         {
@@ -86,6 +87,11 @@ BROKEN = {
         POD.replace("name: p", "name: {{ .Release.Name }}"),
         "4: found unhashable key; render a Helm template first",
     ),
+    "a Markdown fence": (f"```yaml\n{POD}```", "1: found character that cannot start any token; remove the Markdown"),
+    "a no-break space": (
+        POD.replace(": v1", ":\xa0v1"),
+        "2: mapping values are not allowed in this context; it has a no-b",
+    ),
     "cut JSON": (json.dumps(JOB, indent=1)[:60], "4: not valid JSON"),
     "not text": (b"\x89PNG\r\n\x1a\n\x00\x00", "2: it has a control character"),
     "an alias bomb": (BOMB, "16: its aliases expand to more than"),
@@ -118,6 +124,10 @@ def test_a_folder_shares_its_claim_templates_and_one_broken_file_hides_no_other(
     assert "broken.yaml:1" in shown.err and "claims.YML holds no job: only ResourceClaimTemplate" in shown.err
     alone = cli("explain", "-f", tmp_path / "job.json").out
     assert "Total: not known" in alone and "the claim template t is not in the input" in alone
+
+
+def test_a_misspelt_kind_is_not_passed_over_in_silence(explain):
+    assert "did you mean TFJob of kubeflow.org/v1?" in explain(TEXT.replace("TFJob", "TFJOB")).err
 
 
 def test_standard_input_is_read():

@@ -29,7 +29,7 @@ from tests.testbed.objects import (
 from tests.testbed.objects import node as node_object
 from tests.testbed.processes import BIN, environment, eventually, free_port, running
 from tests.testbed.simulated import Node
-from tests.testbed.webhook import InProcess
+from tests.testbed.webhook import InProcess, issue
 from tests.testbed.yunikorn import queue, yunikorn
 
 STARTED = {"startTime": "2026-01-01T00:00:00Z", "hostIP": "10.0.0.7", "podIP": "10.1.0.9"}
@@ -363,9 +363,11 @@ def test_the_kubeconfigs_proxy_is_used(cli, serve, tmp_path):
     assert cli("top", "job", "--kubeconfig", path).rows[1][0] == "behind"
 
 
-def test_prometheus_gets_the_token_and_the_tenant_header(cli, serve, tmp_path):
+def test_prometheus_is_verified_and_gets_the_token_and_the_tenant_header(cli, serve, tmp_path):
     seen = []
-    url = serve(lambda request: seen.append((request.path, request.headers)) or (403, b"no such tenant"))
+    url = serve(
+        lambda request: seen.append((request.path, request.headers)) or (403, b"no such tenant"), issue(tmp_path)
+    )
     (tmp_path / "token").write_text("s3cret\n")
     flags = (
         "--prometheus",
@@ -375,7 +377,8 @@ def test_prometheus_gets_the_token_and_the_tenant_header(cli, serve, tmp_path):
         "--prometheus-header",
         "X-Scope-OrgID: a=b",
     )
-    assert "answered 403: no such tenant" in cli("top", "job", *flags).err
+    assert "unable to get local issuer certificate" in cli("top", "job", *flags).err and not seen
+    assert "answered 403: no such tenant" in cli("top", "job", *flags, "--prometheus-ca", tmp_path / "ca.crt").err
     path, headers = seen[0]
     assert path.startswith("/prom/api/v1/query?") and (headers["Authorization"], headers["X-Scope-OrgID"]) == (
         "Bearer s3cret",
