@@ -106,7 +106,8 @@ CARD_METRICS = {
 # What only the node reader can know of a card.
 NODE_CARD_METRICS = {
     "gpu_replicas": "Devices that the kubelet can allocate on the card.",
-    "gpu_host_utilization_ratio": "Part of the last minute that processes outside any pod kept the card busy.",
+    "gpu_unattributed_utilization_ratio": "Part of the last minute that the card was busy for no container.",
+    "gpu_host_utilization_ratio": "The part of that which is known to be from processes outside any pod.",
     "gpu_holders": "Containers that hold a part of the card.",
     "gpu_overcommit_ratio": "By how much the held shares summed to more than 1, before they were scaled.",
     "gpu_capacity_seconds_total": "Seconds that the card was there.",
@@ -115,7 +116,7 @@ NODE_CARD_METRICS = {
     "gpu_xid_errors_total": "Critical XID errors, by `xid`.",
 }
 READER_METRICS = {
-    "reader_info": "The reader's `version`.",
+    "reader_info": "The reader's `version` and `mode`.",
     "reader_start_time_seconds": "When the reader started, and its counters with it.",
     "reader_last_round_timestamp_seconds": "The time up to which the counters have counted.",
     "reader_last_reading_age_seconds": "Time since the driver last answered.",
@@ -135,7 +136,7 @@ def labels_of(metric: str) -> tuple[str, ...]:
         return SERIES_LABELS + (CONTAINER_INFO_LABELS if metric.endswith("_info") else ())
     if family == "gpu":
         return CARD_LABELS + (CARD_INFO_LABELS if metric.endswith("_info") else ("xid",) if "xid" in metric else ())
-    return QUEUE_LABELS if family == "queue" else ("node", "version", "problem", "source", "reason")
+    return QUEUE_LABELS if family == "queue" else ("node", "version", "mode", "problem", "source", "reason")
 
 
 class Problem(StrEnum):

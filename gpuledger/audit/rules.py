@@ -52,7 +52,9 @@ def _blind_spots(snapshot: Snapshot) -> str:
     expected |= {pod.node for pod in snapshot.pods or () if pod.is_allocated and pod.devices}
     spots = [f"{node} (no reader)" for node in sorted(expected - snapshot.readers.keys())]
     for node, reader in sorted(snapshot.readers.items()):
-        if problems := [each for each in reader.problems if each in PROBLEMS and each not in _HARMLESS]:
+        if reader.is_sidecar:
+            spots.append(f"{node} (sidecars only)")
+        elif problems := [each for each in reader.problems if each in PROBLEMS and each not in _HARMLESS]:
             spots.append(f"{node} ({', '.join(problems)})")
     more = f" and {len(spots) - 10} more" if len(spots) > 10 else ""
     return f"not on {', '.join(spots[:10])}{more}" if spots else ""

@@ -46,7 +46,7 @@ def _card_data(row: CardRow) -> dict[str, object]:
         "replicas": cells.whole(card.replicas),
         "heldGPUs": cells.rounded(row.held),
         "busyGPUs": cells.rounded(card.busy),
-        "unattributedGPUs": cells.rounded(row.unattributed),
+        "unattributedGPUs": cells.rounded(row.card.unattributed),
         "sharers": [cells.use_data(use) for use in row.uses],
     }
 
@@ -78,7 +78,7 @@ def _card_blocks(rows: Sequence[CardRow], bars: bool) -> Iterator[Block]:
             sharing = cells.text(" ".join(filter(None, (use["mig_profile"], use["sharing"]))))
             figures = (cells.cards(use.held), cells.cards(use.busy), cells.gib(use.memory), cells.count(use.processes))
             _add(table, f"  {use.title}", sharing, *figures, cells.remark(use), cells.bar(use.busy, 1))
-        if (rest := row.unattributed) is not None and (row.uses or rest >= _SHOWN_UNATTRIBUTED):
+        if (rest := row.card.unattributed) is not None and (row.uses or rest >= _SHOWN_UNATTRIBUTED):
             _add(table, Cell("  (unattributed)", "dim"), "", "", cells.cards(rest), "", "", "", "")
         yield table if table.rows else [Cell("  (nobody holds it)", "dim")]
 
@@ -87,7 +87,7 @@ def cards_page(rows: Sequence[CardRow], bars: bool = False) -> Page:
     def csv_rows() -> Iterator[dict[str, object]]:
         for row in rows:
             yield from map(cells.use_data, row.uses)
-            rest = cells.rounded(row.unattributed)
+            rest = cells.rounded(row.card.unattributed)
             yield {"node": row.card.node, "gpuUUID": row.card.uuid, "container": "(unattributed)", "busyGPUs": rest}
 
     return Page(lambda: _card_blocks(rows, bars), lambda: list(map(_card_data, rows)), cells.USE_COLUMNS, csv_rows)

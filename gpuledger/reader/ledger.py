@@ -75,6 +75,7 @@ class CardAccount:
     split: Split
     totals: Totals = field(default_factory=Totals)
     mean: Mean = field(default_factory=Mean)
+    unattributed: Mean = field(default_factory=Mean)
     host: Mean = field(default_factory=Mean)
     xids: Counter[int] = field(default_factory=Counter)
 
@@ -99,6 +100,7 @@ class Ledger:
         account = self.cards.get(split.card.uuid) or self.cards.setdefault(split.card.uuid, CardAccount(split))
         account.split = split
         account.mean.add(now, seconds, split.busy)
+        account.unattributed.add(now, seconds, split.unattributed)
         account.host.add(now, seconds, split.host)
         account.xids.update(split.card.xids)
         totals = account.totals

@@ -58,6 +58,7 @@ def _card_gauges(account: CardAccount, labels: Labels, reader: Reader) -> Sample
     yield "gpu_memory_total_bytes", labels, card.memory_total
     yield "gpu_power_watts", labels, card.power
     yield "gpu_power_limit_watts", labels, card.power_limit
+    yield "gpu_unattributed_utilization_ratio", labels, account.unattributed.value if split.busy is not None else None
     yield "gpu_host_utilization_ratio", labels, account.host.value if split.host is not None else None
     yield "gpu_replicas", labels, reader.scene.replicas.get(card.uuid)
     yield "gpu_holders", labels, len(holders) if holders or reader.scene.holdings_are_current else None
@@ -96,7 +97,7 @@ class Metrics:
     def _health(self) -> Samples:
         reader, labels = self.reader, self.identity
         read_at = reader.last_reading.monotonic if reader.last_reading else reader.started
-        yield "reader_info", {**labels, "version": __version__}, 1
+        yield "reader_info", {**labels, "version": __version__, "mode": "sidecar" if self.is_sidecar else "node"}, 1
         yield "reader_start_time_seconds", labels, reader.started_at
         yield "reader_last_round_timestamp_seconds", labels, reader.last_round and reader.last_round[0]
         yield "reader_last_reading_age_seconds", labels, reader.clock.monotonic() - read_at

@@ -136,6 +136,7 @@ class CardUse:
     uuid: str
     info: Labels = field(default_factory=dict)
     busy: float | None = None
+    unattributed: float | None = None
     host_busy: float | None = None
     memory: float | None = None
     memory_total: float | None = None
@@ -154,6 +155,7 @@ class ReaderState:
     reading_age: float
     problems: list[str] = field(default_factory=list)
     attributed: float | None = None
+    is_sidecar: bool = False  # so it sees only some of the node's pods
 
 
 _SUMMABLE = {
@@ -171,6 +173,7 @@ _USE_FIELDS = _SUMMABLE | {
 }
 _CARD_FIELDS = {
     "gpu_mean_utilization_ratio": "busy",
+    "gpu_unattributed_utilization_ratio": "unattributed",
     "gpu_host_utilization_ratio": "host_busy",
     "gpu_memory_used_bytes": "memory",
     "gpu_memory_total_bytes": "memory_total",
@@ -214,7 +217,7 @@ def read_cards(source: Source, match: Labels) -> list[CardUse]:
 
 def read_readers(source: Source) -> dict[str, ReaderState]:
     age, problem, attributed = "reader_last_reading_age_seconds", "reader_problem", "reader_attributed_ratio"
-    found = source.query([age, problem, attributed], {})
+    found = source.query([age, problem, attributed, "reader_info"], {})
     readers = {labels.get("node", ""): ReaderState(value) for labels, value in found[age]}
     for labels, _ in found[problem]:
         if reader := readers.get(labels.get("node", "")):
@@ -222,4 +225,7 @@ def read_readers(source: Source) -> dict[str, ReaderState]:
     for labels, value in found[attributed]:
         if reader := readers.get(labels.get("node", "")):
             reader.attributed = value
+    for labels, _ in found["reader_info"]:
+        if reader := readers.get(labels.get("node", "")):
+            reader.is_sidecar = labels.get("mode") == "sidecar"
     return readers

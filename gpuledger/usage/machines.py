@@ -18,11 +18,6 @@ class CardRow:
     def held(self) -> float | None:
         return total(use.held for use in self.uses) if self.uses else 0.0
 
-    @property
-    def unattributed(self) -> float | None:
-        busy = self.card.busy
-        return None if busy is None else max(busy - sum(use.busy or 0 for use in self.uses), 0.0)
-
 
 def card_rows(cards: Sequence[CardUse], uses: Sequence[Use]) -> list[CardRow]:
     by_card = defaultdict(list)

@@ -83,7 +83,10 @@ def test_every_flag_is_described():
     of_daemons = {
         flag for module in (webhook, reader) for flag in re.findall(r"--[a-z-]+", module.parser().format_usage())
     }
-    assert set(re.findall(r"`(--[a-z-]+)`", PAGES["install"])) ^ of_daemons == {"--help", "--version"}
+    assert set(re.findall(r"`(--[a-z-]+)`", PAGES["install"].partition("## Flags")[2])) ^ of_daemons == {
+        "--help",
+        "--version",
+    }
 
 
 @pytest.mark.parametrize("page", PAGES)

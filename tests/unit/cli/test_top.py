@@ -289,6 +289,18 @@ def test_a_sidecars_figures_are_used_only_where_the_node_has_no_reader(cli, conn
     for sources in ((reader, sidecar), (sidecar,)):
         connect([made], *sources)
         assert cli("top", "job", "-o", "json").json()[0]["busyGPUs"] == 0.5
+    audited = cli("audit")
+    assert audited.status == 2 and "gpu-node (sidecars only)" in audited.out
+
+
+def test_the_time_of_a_sharer_that_has_just_ended_is_not_shown_as_unattributed(cli, connect, node):
+    ended = node.tenant("ended", node.a, 0.8)
+    connect(None, node.start_reader())
+    node.advance(60)
+    node.delete(ended)
+    node.advance(5)
+    (card,) = cli("top", "gpu", A, "-o", "json").json()
+    assert card["busyGPUs"] > 0.7 and card["unattributedGPUs"] == 0
 
 
 def on_terminal(*arguments, **variables):
