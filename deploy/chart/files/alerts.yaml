@@ -43,6 +43,7 @@ groups:
       - alert: GpuComputeOverShare
         expr: |
           gpuledger_container_gpu_mean_utilization_ratio{mig_profile=""} >= 1.5 * (gpuledger_container_gpu_held_ratio > 0)
+            and on (pod_uid, container) gpuledger_container_gpu_info{busy_basis="measured"}
             and on (node, gpu_uuid) gpuledger_gpu_mean_utilization_ratio >= 0.9
             and on (node, gpu_uuid) (gpuledger_container_gpu_mean_utilization_ratio >= 0.05) < gpuledger_container_gpu_held_ratio
         for: 15m
@@ -52,7 +53,8 @@ groups:
       - alert: GpuHiddenSharing
         expr: |
           (gpuledger_container_gpu_mean_utilization_ratio{sharing=~"time-slicing|mps", mig_profile=""} >= 0.05
-            and on (pod_uid, container) gpuledger_container_gpu_info{resource="nvidia.com/gpu", requested_sharing="depends-on-node"})
+            and on (pod_uid, container) gpuledger_container_gpu_info{
+              resource="nvidia.com/gpu", requested_sharing="depends-on-node", busy_basis="measured"})
             and on (node, gpu_uuid, namespace, job_name) (
               sum by (node, gpu_uuid, namespace, job_name) (gpuledger_container_gpu_mean_utilization_ratio)
                 <= on (node, gpu_uuid) group_left () (max by (node, gpu_uuid) (gpuledger_gpu_mean_utilization_ratio >= 0.9) - 0.4))
