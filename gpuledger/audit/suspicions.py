@@ -16,8 +16,9 @@ def _by_container(expression: str) -> str:
 def stalled(limits: Thresholds) -> str:
     window, busy = f"{limits.stalled_for:.0f}s", f"{_CONTAINER}mean_utilization_ratio"
     power = f"max_over_time({_CARD}power_watts[{window}]) / {_CARD}power_limit_watts < {limits.stalled_power}"
-    was_there = f"on (pod_uid, container, gpu_uuid) {busy} offset {window}"
-    return f"min_over_time({busy}[{window}]) >= {NEAR_FULL} and {was_there} and {_ON_CARD} ({power})"
+    # A range outlives its series, so the container must be there at both ends of it.
+    throughout = f"{busy} and on (pod_uid, container, gpu_uuid) {busy} offset {window}"
+    return f"min_over_time({busy}[{window}]) >= {NEAR_FULL} and {throughout} and {_ON_CARD} ({power})"
 
 
 def suspicions(limits: Thresholds) -> dict[str, dict[str, tuple[str, ...]]]:

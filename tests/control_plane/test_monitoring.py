@@ -12,9 +12,10 @@ import yaml
 from gpuledger.reader.exposition import render
 from tests.testbed.faults import PLANTED, faulty_node, healthy_node
 from tests.testbed.kube import CHART
-from tests.testbed.objects import A
+from tests.testbed.objects import A, cards
 from tests.testbed.processes import run
 from tests.testbed.prometheus import History, ask
+from tests.testbed.simulated import Node
 
 MINUTES = 70
 RULES = CHART / "files/alerts.yaml"
@@ -151,6 +152,21 @@ def test_the_audit_finds_what_has_ended_and_nothing_on_the_healthy_node(promethe
     assert {(each["rule"], each["pod"]) for each in json.loads(done.stdout)["findings"]} == PLANTED | {
         ("possibly-stalled", "hung")
     }
+
+
+def test_the_audit_finds_a_stalled_job_that_was_deleted_while_its_node_went_on(tmp_path):
+    node, history = Node(tmp_path, cards(1), epoch=time.time() - 3600), History()
+    node.a.busy_watts = 75
+    hung, reader = node.tenant("hung", node.a, 1.0), node.start_reader()
+    for minute in range(50):
+        if minute == 20:
+            node.delete(hung)
+        node.advance(60)
+        history.scrape(render(reader), node.machine.wall())
+    flags = ("--since=1h", "--rule=possibly-stalled", "-o", "json")
+    with history.served(tmp_path) as url:
+        done = run("gpuledger", "audit", *flags, "--prometheus", url, KUBECONFIG="/dev/null")
+    assert [each["pod"] for each in json.loads(done.stdout)["findings"]] == ["hung"]
 
 
 def test_a_series_that_is_scraped_twice_counts_once_and_a_name_stays_text(prometheus):

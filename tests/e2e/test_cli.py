@@ -201,6 +201,7 @@ def test_doctor_names_a_reader_without_host_pid_or_rights_to_slices(bed):
     finally:
         bed.install()
     eventually(lambda: bed.metrics().find("container_gpu_utilization_ratio"), 60, 0.5)
+    eventually(lambda: outcomes(bed, 0), 60, 1)  # Prometheus has to find the new pod
 
 
 def documented_commands():
