@@ -14,8 +14,11 @@ from gpuledger.reader.allocations import Allocation, ClaimedDevice, DeviceId
 _TIMEOUT = 2.0
 # The kubelet's allowance is shared by all its clients, and refills at 100 calls a second.
 _RATE_LIMIT_PAUSES = (0.05, 0.2)
-# gRPC's default of 4 MiB is too little for a busy node.
-_OPTIONS = (("grpc.max_receive_message_length", 64 * 1024 * 1024), ("grpc.default_authority", "localhost"))
+_OPTIONS = (
+    ("grpc.max_receive_message_length", 64 * 1024 * 1024),  # the default of 4 MiB is too little for a busy node
+    ("grpc.default_authority", "localhost"),
+    ("grpc.http2.bdp_probe", 0),  # a local socket has no bandwidth to estimate
+)
 
 
 class KubeletError(GpuledgerError):
@@ -51,22 +54,18 @@ def parse_allocatable(reply: bytes) -> tuple[DeviceId, ...]:
 class Kubelet:
     def __init__(self, socket: Path) -> None:
         self._socket = socket.absolute()
-        self._channel: grpc.Channel | None = None
 
     def _call(self, method: str) -> bytes:
-        for pause in (*_RATE_LIMIT_PAUSES, None):
-            self._channel = self._channel or grpc.insecure_channel(f"unix://{self._socket}", _OPTIONS)
-            try:
-                return self._channel.unary_unary(f"/v1.PodResourcesLister/{method}", bytes, bytes)(b"", _TIMEOUT)
-            except grpc.RpcError as error:
-                code = error.code()
-            if code is not grpc.StatusCode.RESOURCE_EXHAUSTED or pause is None:
-                break
-            time.sleep(pause)
-        # A new channel finds a restarted kubelet at once, where gRPC's own backoff grows to two minutes.
-        if self._channel:
-            self._channel.close()
-        self._channel = None
+        """A channel for each call: an open one keeps gRPC's threads waking, and backs off from a restarted kubelet."""
+        with grpc.insecure_channel(f"unix://{self._socket}", _OPTIONS) as channel:
+            for pause in (*_RATE_LIMIT_PAUSES, None):
+                try:
+                    return channel.unary_unary(f"/v1.PodResourcesLister/{method}", bytes, bytes)(b"", _TIMEOUT)
+                except grpc.RpcError as error:
+                    code = error.code()
+                if code is not grpc.StatusCode.RESOURCE_EXHAUSTED or pause is None:
+                    break
+                time.sleep(pause)
         raise KubeletError(f"{self._socket}: {code.name.lower().replace('_', ' ')}")
 
     def allocations(self) -> list[Allocation]:

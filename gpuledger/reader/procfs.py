@@ -2,8 +2,8 @@
 
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from gpuledger.reader import cgroups
 from gpuledger.reader.reading import Reading
@@ -19,8 +19,10 @@ _SAMPLES_LOCAL_PIDS = (570, 0)
 _REMEMBERED_ROUNDS = 2
 
 
-class _Known(NamedTuple):
-    started: bytes
+@dataclass(slots=True)
+class _Known:
+    inode: tuple[int, int]
+    started: str
     place: Place
     last_listed: int
 
@@ -59,28 +61,33 @@ class ProcessNamer:
         except OSError:
             return False
 
-    def _stat(self, pid: int) -> tuple[bytes, bytes]:
-        """The process's name and start time. This runs for every GPU process in every round."""
-        descriptor = os.open(f"{self._root}/{pid}/stat", os.O_RDONLY)
-        try:
-            head, _, tail = os.read(descriptor, 2048).rpartition(b") ")
-        finally:
-            os.close(descriptor)
-        fields = tail.split(b" ", 20)
-        if len(fields) < 20 or fields[0] in (b"Z", b"X"):  # a zombie has left its cgroup
-            raise ProcessLookupError
-        return head.partition(b"(")[2], fields[19]
+    def _inode(self, pid: int) -> tuple[int, int]:
+        """A new process gets new inodes in /proc. An old one can too, so only a match is conclusive."""
+        found = os.stat(f"{self._root}/{pid}/stat")
+        return found.st_ino, found.st_mtime_ns
 
-    def _place(self, pid: int, name: bytes) -> Place:
+    def _stat(self, pid: int) -> tuple[str, str]:
+        """The process's name and start time."""
+        head, _, tail = self._text(pid, "stat").rpartition(") ")
+        fields = tail.split(" ", 20)
+        if len(fields) < 20 or fields[0] in ("Z", "X"):  # a zombie has left its cgroup
+            raise ProcessLookupError
+        return head.partition("(")[2], fields[19]
+
+    def _place(self, pid: int, name: str) -> Place:
         pod_uid, container_id = cgroups.pod_and_container_id(self._text(pid, "cgroup"))
         # From a private cgroup namespace, a container of the same pod shows no pod UID.
         pod_uid = pod_uid or self._own_pod or ""
         container = cgroups.container_name(self._text(pid, "mountinfo"), pod_uid) if pod_uid else ""
-        return Place(pod_uid, container_id, container, name.decode(errors="replace") == _MPS_SERVER)
+        return Place(pod_uid, container_id, container, name == _MPS_SERVER)
 
     def _look_up(self, pid: int, naming: Naming) -> bool:
         known = self._known.get(pid)
         try:
+            inode = self._inode(pid)
+            if known and known.inode == inode:
+                known.last_listed = self._round
+                return True
             name, started = self._stat(pid)
             if known and known.started == started:
                 place = known.place
@@ -92,7 +99,7 @@ class ProcessNamer:
                     naming.reused.add(pid)
         except OSError:
             return False
-        self._known[pid] = _Known(started, place, self._round)
+        self._known[pid] = _Known(inode, started, place, self._round)
         return True
 
     def name(self, reading: Reading) -> Naming:

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import os
 import shutil
 from pathlib import Path
 
@@ -28,7 +29,9 @@ class ProcTree:
             mounts += f"435 417 254:0 {source} /dev/termination-log rw,relatime - ext4 /dev/vda rw\n"
         folder = self.root / str(pid)
         folder.mkdir(exist_ok=True)
-        (folder / "stat").write_text(f"{pid} ({name[:15]}) S {'0 ' * 18}{next(self._start_times)} 0 0\n")
+        started = next(self._start_times)
+        (folder / "stat").write_text(f"{pid} ({name[:15]}) S {'0 ' * 18}{started} 0 0\n")
+        os.utime(folder / "stat", (started, started))  # the kernel gives each process's files a time of their own
         (folder / "cgroup").write_text(f"0::{cgroup}\n")
         (folder / "mountinfo").write_text(mounts)
 
