@@ -1,5 +1,6 @@
 """The `gpuledger` command, which is also `kubectl gpuledger`: its commands and their flags."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -215,6 +216,7 @@ def _flags_last(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # at the default, searching decoded JSON for cycles is half of a large list's time
     try:
         app(_flags_last(sys.argv[1:]))
     except GpuledgerError as error:
