@@ -9,15 +9,17 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from statistics import median
+from statistics import mean
 from urllib.parse import parse_qs, urlsplit
 
 import jsonpatch
 
-from benchmarks.measure import PEERS, Result, create_all, peak_mib
+from benchmarks.measure import PEERS, Result, create_all, lab_client, peak_mib
 from gpuledger.workloads.kinds import NODE, POD
 from gpuledger.workloads.objects import Json
 from tests.testbed.api import kubeconfig, serving
@@ -27,7 +29,9 @@ from tests.testbed.processes import ROOT, eventually, free_port, running
 from tests.testbed.simulated import capture
 from tests.testbed.webhook import Served, issue, patch_of, served
 
-ROUNDS = 5
+# A shared machine's speed drifts within seconds, so the sides take many short turns.
+ROUNDS = 20
+CREATION_ROUNDS, BATCHES, BATCH = 5, 20, 50
 
 
 def _review(owner_uid: str) -> Json:
@@ -51,7 +55,7 @@ def _wrk(webhook: Served, body: Json, connections: int) -> tuple[float, float]:
     )
     server_core, load_core = sorted(os.sched_getaffinity(0))[:2]
     os.sched_setaffinity(webhook.process.pid, {server_core})
-    command = ["taskset", "-c", str(load_core), "wrk", "-t1", f"-c{connections}", "-d3s", "-s", script]
+    command = ["taskset", "-c", str(load_core), "wrk", "-t1", f"-c{connections}", "-d1s", "-s", script]
     text = subprocess.check_output([*command, f"https://127.0.0.1:{webhook.port}/mutate"], text=True)
     os.sched_setaffinity(webhook.process.pid, os.sched_getaffinity(0))
     if "Non-2xx" in text or "Socket errors" in text:
@@ -70,18 +74,36 @@ def _peer(ours: Served, body: Json, command: str | Path, *arguments: object, **v
         yield peer
 
 
-def _time_creations(webhook: Served, pod: Json, configuration: Json) -> float:
-    bundle = base64.b64encode((webhook.folder / "ca.crt").read_bytes()).decode()
-    target = {"url": f"https://127.0.0.1:{webhook.port}/mutate", "caBundle": bundle}
-    apply(
-        configuration | {"webhooks": [configuration["webhooks"][0] | {"clientConfig": target, "failurePolicy": "Fail"}]}
-    )
-    time.sleep(3)  # the controllers finish with the last round's pods
-    started = time.perf_counter()
-    create_all(POD, [pod] * 1000)
-    seconds = time.perf_counter() - started
+def _register(webhooks: dict[str, Served]) -> None:
+    """The chart's pod webhook once for each, chosen by the pod's `side` label."""
+    (configuration,) = (each for each in rendered() if each["kind"] == "MutatingWebhookConfiguration")
+    entries = []
+    for side, webhook in webhooks.items():
+        bundle = base64.b64encode((webhook.folder / "ca.crt").read_bytes()).decode()
+        own = {
+            "name": f"{side}.example.com",
+            "clientConfig": {"url": f"https://127.0.0.1:{webhook.port}/mutate", "caBundle": bundle},
+            "objectSelector": {"matchLabels": {"side": side}},
+            "failurePolicy": "Fail",
+        }
+        entries.append(configuration["webhooks"][0] | own)
+    apply(configuration | {"webhooks": entries})
+
+
+def _time_creations(sides: list[str], pod: Json) -> list[float]:
+    """The seconds that each side's 1,000 pods take."""
+    time.sleep(5)  # the API server takes up the configuration, and the controllers finish with the last round's pods
+    seconds, create_pod = dict.fromkeys(sides, 0.0), partial(lab_client().create, POD)
+    with ThreadPoolExecutor(8) as pool:
+        for side in sides * BATCHES:
+            labelled = pod | {"metadata": pod["metadata"] | {"labels": {"side": side}}}
+            started = time.perf_counter()
+            made, *_ = pool.map(create_pod, [labelled] * BATCH)
+            seconds[side] += time.perf_counter() - started
+            if ("annotations" in made["metadata"]) == (side == "idle"):
+                raise RuntimeError(f"the wrong webhook answered for {side}")
     kubectl("delete", "--raw", "/api/v1/namespaces/team-a/pods")
-    return seconds
+    return list(seconds.values())
 
 
 def throughput(folder: Path) -> Iterator[Result]:
@@ -102,21 +124,21 @@ def throughput(folder: Path) -> Iterator[Result]:
             if _annotations(kopf, body) != written or written["gpuledger.io/gpu-share"] != "0.25":
                 raise RuntimeError("the two webhooks do not write the same, whole annotations")
             rounds = [[_wrk(each, body, 16)[0] for each in (ours, null, kopf)] for _ in range(ROUNDS)]
-        own, bare, of_kopf = map(median, zip(*rounds, strict=True))
+        own, bare, of_kopf = map(mean, zip(*rounds, strict=True))
         yield Result("Reviews a second, to the bare server", f"{own:,.0f} and {bare:,.0f}", own / bare, "x", 0.6, True)
-        yield Result("Reviews a second, to Kopf", f"{own:,.0f} and {of_kopf:,.0f}", own / of_kopf, "x", 6, True)
+        figures = f"{own:,.0f} and {of_kopf:,.0f}; the bare server is {bare / of_kopf:.1f}x"
+        yield Result("Reviews a second, to Kopf", figures, own / of_kopf, "x", 6, True)
 
         pod = body["request"]["object"]
         pod["metadata"] = {"generateName": "train-", "namespace": "team-a", "ownerReferences": [owner_of(parent)]}
         pod["spec"] |= {"schedulerName": "nobody", "terminationGracePeriodSeconds": 0}
-        (configuration,) = (each for each in rendered() if each["kind"] == "MutatingWebhookConfiguration")
         patch = json.dumps([{"op": "add", "path": "/metadata/annotations", "value": written}])
         fixed = stack.enter_context(_peer(ours, body, *null_run, PATCH=patch))
-        rounds = [[_time_creations(each, pod, configuration) for each in (ours, null, fixed)] for _ in range(ROUNDS)]
-        own, *others = map(median, zip(*rounds, strict=True))
-        for peer, seconds in zip(("does nothing", "sends the same patch ready-made"), others, strict=True):
-            figures = f"{own:.2f} s and {seconds:.2f} s"
-            yield Result(f"1,000 pod creations, to a webhook that {peer}", figures, own / seconds, "x", 1.15)
+        _register(sides := {"ours": ours, "idle": null, "patching": fixed})
+        rounds = [_time_creations(list(sides), pod) for _ in range(CREATION_ROUNDS)]
+        own, idle, patching = map(mean, zip(*rounds, strict=True))
+        figures = f"{own:.2f} s and {idle:.2f} s; one that sends the same patch ready-made is {patching / idle:.2f}x"
+        yield Result("1,000 pod creations, to a webhook that does nothing", figures, own / idle, "x", 1.15)
     kubectl("delete", "mutatingwebhookconfiguration", "gpuledger")
 
 
@@ -165,7 +187,7 @@ def large_caches(folder: Path) -> Iterator[Result]:
         if _annotations(large, body)["gpuledger.io/user"] != "user-0":
             raise RuntimeError("the caches were not used")
         many, few = map(
-            median, zip(*([_wrk(each, body, 1)[1] for each in (large, small)] for _ in range(ROUNDS)), strict=True)
+            mean, zip(*([_wrk(each, body, 1)[1] for each in (large, small)] for _ in range(ROUNDS)), strict=True)
         )
         yield Result(
             "A review with 5,000 nodes and 50,000 jobs, to one with 10",

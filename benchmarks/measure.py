@@ -37,7 +37,11 @@ def peak_mib(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
+def lab_client() -> Client:
+    return Client(connect(str(lab() / "kubeconfig")))
+
+
 def create_all(kind: Kind, objects: list[Json]) -> list[Json]:
-    client = Client(connect(str(lab() / "kubeconfig")))
+    client = lab_client()
     with ThreadPoolExecutor(8) as pool:
         return list(pool.map(lambda obj: client.create(kind, obj), objects))

@@ -14,8 +14,6 @@ from webhook.patch import difference
 
 log = logging.getLogger(__name__)
 
-# The API server takes 3 MiB, and a review of an UPDATE holds the object twice.
-MAX_BODY_BYTES = 7 * 1024 * 1024
 # The server first calls the app on its event loop. If the app answers WOULD_WAIT, it calls again from a thread, with
 # the time.monotonic() by which to give up on direct reads under this WSGI key.
 DEADLINE_KEY = "gpuledger.deadline"
@@ -24,7 +22,6 @@ WOULD_WAIT = 503
 
 def create_app(view: Callable[[float | None], Cluster], settings: Settings, metrics: Metrics) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_BODY_BYTES
 
     def refuse(message: str, status: int) -> Response:
         metrics.reviews["bad_request"].inc()
@@ -32,7 +29,7 @@ def create_app(view: Callable[[float | None], Cluster], settings: Settings, metr
 
     @app.errorhandler(HTTPException)
     def plain_error(error: HTTPException) -> Response:
-        return refuse(f"{error.name}; send an AdmissionReview of at most 7 MiB to POST /mutate", error.code or 400)
+        return refuse(f"{error.name}; send an AdmissionReview to POST /mutate", error.code or 400)
 
     @app.post("/mutate")
     def mutate_route() -> Response:

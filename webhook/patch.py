@@ -4,6 +4,8 @@ Every path is found by walking the original, so the patch always applies. That m
 whose patch does not apply, whatever the failure policy.
 """
 
+from functools import lru_cache
+
 from gpuledger.workloads.objects import Json
 
 
@@ -27,5 +29,6 @@ def difference(before: Json, after: Json, path: str = "") -> list[Json]:
     return operations
 
 
+@lru_cache(maxsize=256)  # only keys that we change get here, and they are the same for every pod
 def _child(path: str, key: str) -> str:
     return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"

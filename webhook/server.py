@@ -14,12 +14,14 @@ from wsgiref.types import WSGIApplication
 from aiohttp import web
 
 from gpuledger.daemon import Address, listening_socket
-from webhook.app import DEADLINE_KEY, MAX_BODY_BYTES, WOULD_WAIT
+from webhook.app import DEADLINE_KEY, WOULD_WAIT
 from webhook.lookups import READ_BUDGET
 from webhook.metrics import Metrics
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
+# The API server takes 3 MiB, and a review of an UPDATE holds the object twice.
+MAX_BODY_BYTES = 7 * 1024 * 1024
 CLIENT_SECONDS = 3.0  # for the handshake, and again for the body; the API server itself gives up after 2
 # Longer than the API server keeps an idle connection (90 s), so that we never close one as it sends a review.
 _IDLE_SECONDS = 120.0
@@ -38,6 +40,7 @@ def _call(app: WSGIApplication, request: web.BaseRequest, body: bytes, deadline:
         "SERVER_PORT": "443",
         "wsgi.url_scheme": "https",
         "wsgi.input": io.BytesIO(body),
+        "wsgi.input_terminated": True,  # the body is whole and within the limit, so Flask need not guard the stream
         "wsgi.errors": sys.stderr,
         DEADLINE_KEY: deadline,
     }
