@@ -83,6 +83,8 @@ def read_instances(card: Card, parent: object, meter: InstanceMeter) -> None:
     if not card.instances:
         # With the privilege to see instances this lists nothing; without it, it says so.
         calls.processes(gaps, parent)
+        if "instances" not in gaps:
+            gaps["busy"] = UNSUPPORTED  # GPM measures only instances
     if "processes" in gaps:
         card.processes = None
     meter.keep_only({instance.uuid for instance in card.instances})

@@ -325,6 +325,14 @@ def test_a_mig_instance_made_on_demand_is_found_through_its_parent(tmp_path):
     assert (metrics.one(MEMORY, allocator="dra", mig_profile="2g.20gb").value, metrics.value(HELD)) == (3 * GIB, 2 / 7)
 
 
+def test_a_mig_card_with_no_instance_yet_has_not_failed(tmp_path):
+    node, _, _ = mig_node(tmp_path, has_gpm=True)
+    node.a.instances.clear()
+    node.advertise()
+    metrics = node.after(10)
+    assert metrics.one("gpu_info", gpu_uuid=A).labels["busy_basis"] == "unsupported" and not metrics.problems
+
+
 def test_without_the_privilege_for_mig_the_reader_says_what_is_missing(tmp_path):
     node, small, _ = mig_node(tmp_path)
     on_instance(node, "p", small, 0.9)
