@@ -17,6 +17,8 @@ IMAGE = "localhost/gpuledger"
 
 
 class Bed:
+    image = f"{IMAGE}:lab"
+
     def __init__(self, driver):
         self.driver = driver
         self.a, self.b, self.c, self.d = driver.machine.gpus
@@ -102,7 +104,7 @@ def prometheus(bed):
     config["global"] = {"scrape_interval": "2s", "scrape_timeout": "2s"}
     server = {
         "name": "prometheus",
-        "image": f"{IMAGE}:lab",
+        "image": bed.image,
         "command": [
             "/tools/prometheus-with-discovery",
             "--config.file=/config/prometheus.yml",

@@ -11,7 +11,7 @@ import pytest
 
 from gpuledger.workloads.kinds import JOB_KINDS
 from tests.testbed.kube import create, install_crd, kubeconfig_for, kubectl, namespace
-from tests.testbed.objects import A, B, container, job, kubeflow_job, kubeflow_pod
+from tests.testbed.objects import A, B, container, job, kubeflow_job, kubeflow_pod, obj, pod
 from tests.testbed.processes import BIN, ROOT, environment, eventually, http_get
 
 GIB = 1024**3
@@ -85,6 +85,27 @@ def test_one_job_shows_each_instance_and_card(bed):
 def test_the_past_is_read_from_a_prometheus_that_is_discovered(bed):
     (row,) = bed.json("top", "job", "-n", "team-a", "--at", f"{time.time() - 1:.0f}")
     assert (row["name"], row["heldGPUs"]) == ("lm", 1)
+
+
+def test_yunikorns_service_is_found_and_asked_through_the_api_server(bed):
+    here, labels = namespace("yunikorn"), {"app": "yunikorn"}
+    program = (ROOT / "tests/testbed/yunikorn.py").read_text() + (
+        "with yunikorn(root=queue('root', children=[queue('root.prod', 4, 8)]), address=('', 9080)):\n"
+        "    threading.Event().wait()\n"
+    )
+    server = {"name": "scheduler", "image": bed.image, "command": ["python", "-c", program]}
+    bed.start(pod("scheduler", server, namespace=here, labels=labels))
+    ports = [{"name": "web", "port": 9889}, {"name": "core", "port": 9080}]
+    create(obj("v1", "Service", "yunikorn-service", namespace=here, spec={"selector": labels, "ports": ports}))
+
+    def has_limits():
+        rows = {row["queue"]: (row["guaranteedGPUs"], row["maxGPUs"]) for row in bed.json("top", "queue")}
+        assert rows.get("root.prod") == (4, 8)
+
+    try:
+        eventually(has_limits)
+    finally:
+        kubectl("delete", "service,pod", "--all", "-n", here, "--wait=false")
 
 
 def test_a_tenant_sees_requests_and_one_line_on_why_there_is_no_more(bed, tmp_path):

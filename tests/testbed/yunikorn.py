@@ -42,8 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def yunikorn(applications=None, root=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+def yunikorn(applications=None, root=None, address=("127.0.0.1", 0)):
+    with ThreadingHTTPServer(address, _Handler) as server:
         server.applications, server.root = applications or {}, root or queue("root")
         server.asked, server.failing, server.answering = [], 0, threading.Event()
         server.answering.set()
