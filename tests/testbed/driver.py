@@ -17,7 +17,7 @@ REQUEST = struct.Struct("=56sQQq")
 
 def environment_of(pid):
     variables = Path(f"/proc/{pid}/environ").read_text(errors="replace").split("\0")
-    return dict(variable.partition("=")[::2] for variable in variables)
+    return dict(variable.partition("=")[::2] for variable in variables if variable)
 
 
 def _pid_namespace(pid):
