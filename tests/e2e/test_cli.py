@@ -13,6 +13,7 @@ from gpuledger.workloads.kinds import JOB_KINDS
 from tests.testbed.kube import create, install_crd, kubeconfig_for, kubectl, namespace
 from tests.testbed.objects import A, B, container, job, kubeflow_job, kubeflow_pod, obj, pod
 from tests.testbed.processes import BIN, ROOT, environment, eventually, http_get
+from tests.testbed.prometheus import ask
 
 GIB = 1024**3
 QUEUE = {"kueue.x-k8s.io/queue-name": "research"}
@@ -203,7 +204,7 @@ def test_doctor_names_a_failing_driver_and_top_shows_no_zero(bed):
     eventually(lambda: not bed.metrics().problems)
 
 
-def test_doctor_names_a_reader_without_host_pid_or_rights_to_slices(bed):
+def test_doctor_names_a_reader_without_host_pid_or_rights_to_slices(bed, prometheus):
     kubectl("patch", "clusterrole", "gpuledger-reader", "--type=json", "-p", '[{"op":"remove","path":"/rules/1"}]')
     kubectl(
         "patch",
@@ -222,7 +223,14 @@ def test_doctor_names_a_reader_without_host_pid_or_rights_to_slices(bed):
     finally:
         bed.install()
     eventually(lambda: bed.metrics().find("container_gpu_utilization_ratio"), 60, 0.5)
-    eventually(lambda: outcomes(bed, 0), 60, 1)  # Prometheus has to find the new pod
+    # The old pod's series linger, so the tests that follow need more than some reader in Prometheus.
+    new_pod = f"{bed.pods_of('reader')[0]['status']['podIP']}:9445"
+
+    def is_scraped():
+        readers = ask(prometheus, "query", query="gpuledger_reader_info")["result"]
+        assert [each["metric"]["instance"] for each in readers] == [new_pod]
+
+    eventually(is_scraped, 60, 0.5)
 
 
 def documented_commands():

@@ -142,9 +142,10 @@ def test_one_replica_is_frozen(bed, fault):
         (pid,) = webhook_pids(bed, [in_use])
         os.kill(pid, signal.SIGSTOP)
         try:
+            # Before the job, whose review could be the one that times out and closes the connection.
+            eventually(lambda: creations.unannotated > 0)
             start_job(bed)
             assert_attributed(bed, "during")
-            eventually(lambda: creations.unannotated > 0)
         finally:
             os.kill(pid, signal.SIGCONT)
         wait_for_webhook(bed)
