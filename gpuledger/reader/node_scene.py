@@ -59,9 +59,8 @@ class _Tenant:
 
 def _layout(card: Card) -> tuple[object, ...]:
     """All that a scene takes from a card."""
-    instances = card.instances and [each._replace(busy=None, memory_used=None) for each in card.instances]
     pids = [process.pid for process in card.processes or ()]
-    return card.uuid, card.index, card.minor, card.model, card.memory_total, card.gaps, instances, pids
+    return card.uuid, card.index, card.minor, card.model, card.memory_total, card.gaps, card.mig_layout, pids
 
 
 class SceneBuilder:

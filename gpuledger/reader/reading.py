@@ -67,6 +67,11 @@ class Card:
         return [reason for reason in self.gaps.values() if reason not in (UNSUPPORTED, FORBIDDEN)]
 
     @property
+    def mig_layout(self) -> list[Instance] | None:
+        """The instances without their changing figures."""
+        return self.instances and [each._replace(busy=None, memory_used=None) for each in self.instances]
+
+    @property
     def is_lost(self) -> bool:
         return bool(self.failures) and self.busy is None and self.memory_total is None and not self.processes
 

@@ -47,8 +47,7 @@ def describe(problem: Problem, detail: str) -> str:
 
 def _unread(card: Card) -> Card:
     """What still holds of a card that did not answer: its names and its layout."""
-    instances = card.instances and [each._replace(busy=None, memory_used=None) for each in card.instances]
-    return Card(card.uuid, card.index, card.minor, card.model, instances=instances)
+    return Card(card.uuid, card.index, card.minor, card.model, instances=card.mig_layout)
 
 
 class Reader:

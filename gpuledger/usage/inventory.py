@@ -16,7 +16,7 @@ from gpuledger.workloads.identity import parent_essentials
 from gpuledger.workloads.jobs import Job, describe_job
 from gpuledger.workloads.kinds import Kind, KnownObjects
 from gpuledger.workloads.nodes import NO_NODES
-from gpuledger.workloads.objects import Json, mapping, mappings, only, text
+from gpuledger.workloads.objects import LAST_APPLIED, Json, mapping, mappings, only, text
 from gpuledger.workloads.quantity import InvalidObjectError
 
 _SUPPORTING = (
@@ -69,7 +69,7 @@ class _Loader:
         jobs, parents = [], []
         for obj in self.objects(kind):
             metadata = mapping(obj, "metadata")
-            mapping(metadata, "annotations").pop("kubectl.kubernetes.io/last-applied-configuration", None)
+            mapping(metadata, "annotations").pop(LAST_APPLIED, None)
             essentials = parent_essentials(obj, self._conventions)["metadata"] | only(metadata, "name", "namespace")
             parents.append(only(obj, "apiVersion", "kind") | {"metadata": essentials})
             try:

@@ -8,7 +8,17 @@ from gpuledger.workloads.frameworks import in_distributed_job
 from gpuledger.workloads.identity import Identity
 from gpuledger.workloads.kinds import Lookup
 from gpuledger.workloads.nodes import NO_NODES
-from gpuledger.workloads.objects import Json, Meta, field, mapping, mappings, text, timestamp
+from gpuledger.workloads.objects import (
+    FINISHED_PHASES,
+    LAST_APPLIED,
+    Json,
+    Meta,
+    field,
+    mapping,
+    mappings,
+    text,
+    timestamp,
+)
 from gpuledger.workloads.quantity import InvalidObjectError, parse_quantity
 from gpuledger.workloads.requests import PodRequest, gpu_request, is_our_sidecar, staged_containers
 from gpuledger.workloads.sharing import is_reservation_namespace
@@ -40,7 +50,7 @@ class PodView:
 
     @property
     def is_finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in FINISHED_PHASES
 
     @property
     def is_allocated(self) -> bool:
@@ -70,7 +80,7 @@ def _init_status(pod: Json) -> str:
 
 
 def _status(pod: Json, phase: str) -> str:
-    if field(pod, "metadata", "deletionTimestamp") and phase not in ("Succeeded", "Failed"):
+    if field(pod, "metadata", "deletionTimestamp") and phase not in FINISHED_PHASES:
         return "Terminating"
     if phase == "Pending" and (initializing := _init_status(pod)):
         return initializing
@@ -104,7 +114,7 @@ def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | N
         return None
     phase = text(status, "phase") or "Pending"
     ends = (timestamp(each, "state", "terminated", "finishedAt") for each in mappings(status, "containerStatuses"))
-    meta.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    meta.annotations.pop(LAST_APPLIED, None)
     return PodView(
         meta,
         stored_identity(meta, spec, conventions, lookup),
@@ -119,7 +129,7 @@ def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | N
         text(spec, "priorityClassName"),
         timestamp(pod, "metadata", "creationTimestamp"),
         timestamp(status, "startTime"),
-        max(filter(None, ends), default=None) if phase in ("Succeeded", "Failed") else None,
+        max(filter(None, ends), default=None) if phase in FINISHED_PHASES else None,
         _sidecar_port(spec),
     )
 

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 Json = dict[str, Any]
 
+FINISHED_PHASES = ("Succeeded", "Failed")
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # a second copy of the whole object
+
 
 def field(value: object, *path: str) -> Any:
     for key in path:
@@ -59,7 +62,7 @@ def api_group(obj: Json) -> str:
 
 
 def is_finished(pod: Json) -> bool:
-    return text(pod, "status", "phase") in ("Succeeded", "Failed")
+    return text(pod, "status", "phase") in FINISHED_PHASES
 
 
 class Owner(NamedTuple):
