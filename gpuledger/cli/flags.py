@@ -82,6 +82,12 @@ class TargetFlags:
     prometheus_header: Annotated[
         list[str] | None, option("--prometheus-header", help="An extra header; repeatable.", metavar="NAME=VALUE")
     ] = None
+    cluster: Annotated[
+        str | None, option("--cluster", help="Only this cluster, of a store that has several.", metavar="NAME")
+    ] = None
+    cluster_label: Annotated[
+        str, option("--cluster-label", help="The label that names a series' cluster.", metavar="LABEL")
+    ] = "cluster"
 
 
 JOB_ORDERS = ("requested", "allocated", "held", "busy", "idle", "memory", "name", "age", "queue", "status")

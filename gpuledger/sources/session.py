@@ -38,6 +38,8 @@ class Destination(Protocol):
     prometheus_token: str | None
     prometheus_ca: str | None
     prometheus_header: list[str] | None
+    cluster: str | None
+    cluster_label: str
 
 
 class HasConventions(Protocol):

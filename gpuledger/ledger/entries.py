@@ -1,0 +1,117 @@
+"""Entries: what became of each card in each hour. Every source gives them, and the archive stores them. Pure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+HOUR = 3600
+
+
+class EntryKind(StrEnum):
+    """The held seconds of all kinds together are the card's capacity."""
+
+    CONTAINER = "container"
+    UNSCRAPED = "unscraped"  # containers that no scrape saw, known from their queue's total
+    UNALLOCATED = "unallocated"  # held by nobody. Its busy time and energy are those of no container
+    # The card was there, and it is not known who held it. The labels, if any, are of a container that may have.
+    UNOBSERVED = "unobserved"
+    # The same, but it is not even known that the card was there. So it has unknown seconds, and no held ones.
+    MISSING = "missing"
+
+
+class EntryBasis(StrEnum):
+    MEASURED = "measured"
+    ESTIMATED = "estimated"  # the reader could only estimate the container's busy time
+    SPREAD = "spread"  # from a gap in the scrapes: the total of the gap is exact, and each hour's part an estimate
+
+
+class Entry(NamedTuple):
+    """Times are Unix times, and seconds are those of a whole card. None is not known."""
+
+    hour: int  # the start of an hour of UTC
+    start_time: float  # the part of that hour which the figures are of
+    end_time: float
+    kind: str = EntryKind.CONTAINER
+    basis: str = EntryBasis.MEASURED
+    source: str = "gpuledger"
+    cluster: str = ""
+    node: str = ""
+    gpu_uuid: str = ""  # empty for a holding whose card is not known
+    model: str = ""
+    namespace: str = ""
+    pod: str = ""
+    pod_uid: str = ""
+    container: str = ""
+    job_name: str = ""
+    job_kind: str = ""
+    role: str = ""
+    scheduler: str = ""
+    queue: str = ""
+    user: str = ""
+    team: str | None = ""
+    mig_profile: str = ""
+    sharing: str = ""
+    allocator: str = ""
+    held_seconds: float | None = None
+    busy_seconds: float | None = None
+    idle_seconds: float | None = None
+    unknown_seconds: float | None = None
+    energy_joules: float | None = None
+    peak_memory_bytes: float | None = None
+    busy_p95: float | None = None  # of the hour's means over a minute, as a part of the card
+    card_memory_bytes: float | None = None
+
+
+_FIELDS = Entry._fields
+TEXTS = _FIELDS[_FIELDS.index("kind") : _FIELDS.index("held_seconds")]
+COLUMN_TYPES = {name: "VARCHAR" if name in TEXTS else "BIGINT" if name == "hour" else "DOUBLE" for name in _FIELDS}
+NUMBERS = tuple(name for name in _FIELDS if name not in TEXTS)
+
+
+class Entries:
+    """Any number of entries, as the SQL view `entries`, and what their reader should know of how they were got."""
+
+    def __init__(self, rows: Iterable[Entry] = ()) -> None:
+        self.notes: list[str] = []
+        self.database = duckdb.connect(config={"autoinstall_known_extensions": False})
+        columns = ", ".join(f'"{name}" {kind}' for name, kind in COLUMN_TYPES.items())
+        self.database.execute(f"SET enable_progress_bar = false; CREATE TABLE added ({columns})")
+        self.select("FROM added")
+        if listed := list(rows):
+            self.add(
+                [[getattr(row, name) for name in TEXTS] for row in listed],
+                np.arange(len(listed)),
+                {name: np.array([getattr(row, name) for row in listed], dtype=float) for name in NUMBERS},
+            )
+
+    def add(
+        self,
+        texts: Sequence[Sequence[str | None]],
+        which: NDArray[np.int64],
+        numbers: Mapping[str, NDArray[np.float64]],
+    ) -> None:
+        """Into the table `added`. Entry i has the `texts[which[i]]`. A number that is NaN or left out is not known."""
+        if not len(which):
+            return
+        table = np.array([[text and str(text) for text in row] for row in texts], dtype=object)
+        distinct = {name: table[:, column].copy() for column, name in enumerate(TEXTS)}
+        self.database.register("new_texts", distinct | {"which": np.arange(len(table))})
+        self.database.register("new_numbers", {**numbers, "which": which})
+        self.database.execute(
+            "INSERT INTO added BY NAME SELECT * EXCLUDE which FROM new_numbers JOIN new_texts USING (which)"
+        )
+        self.database.unregister("new_texts").unregister("new_numbers")
+
+    def select(self, query: str) -> None:
+        """From now on `entries` is this query, which has the columns of an Entry."""
+        self.database.execute(f"CREATE OR REPLACE VIEW entries AS {query}")
+
+    def query(self, sql: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[tuple[Any, ...]]:
+        return self.database.execute(sql, parameters).fetchall()
+
+    def rows(self) -> list[Entry]:
+        return [Entry(*row) for row in self.query("FROM entries ORDER BY ALL")]
