@@ -54,6 +54,28 @@ def parse_moment(text: str, now: float) -> float:
     raise ValueError(f"{text!r} is not a time; write it like 7d, '2h ago', 14:05, yesterday or '2026-03-01 14:05'")
 
 
+def minute_notes(*given: str | None) -> list[str]:
+    """A note for each time or duration with a capital M, which other tools read as months."""
+    return [
+        f"{found[0]} was read as {found[1]} minute{'s' * (found[1] != '1')}. For months, write {found[1]}mo."
+        for text in given
+        if (found := re.fullmatch(rf"(?i:last |-)?({_NUMBER})\s*M(?i:\s*ago)?", (text or "").strip()))
+    ]
+
+
+def parse_month(text: str, now: float) -> tuple[int, int]:
+    """When `2026-11`, `last` or `this` begins and ends, in local time."""
+    spelled, today = text.strip().lower(), datetime.fromtimestamp(now)
+    if spelled in ("last", "this"):
+        months = today.year * 12 + today.month - 1 - (spelled == "last")
+    elif match := re.fullmatch(r"(2\d{3})[-/.](0?[1-9]|1[0-2])", spelled):
+        months = int(match[1]) * 12 + int(match[2]) - 1
+    else:
+        raise ValueError(f"{text!r} is not a month; write it like 2026-11, or last")
+    start, end = (int(datetime(each // 12, each % 12 + 1, 1).timestamp()) for each in (months, months + 1))
+    return start, end
+
+
 def _on_a_recent_day(match: re.Match[str], now: float) -> float:
     if not match.group():
         raise ValueError

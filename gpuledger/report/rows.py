@@ -1,40 +1,40 @@
-"""A report's rows and prices. Pure."""
+"""A report and its rows. Pure."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 
-from gpuledger.ledger.counters import Key
+from gpuledger.ledger.entries import EntryBasis
+from gpuledger.report.coverage import Coverage
+from gpuledger.report.tariff import Prices as Prices
+from gpuledger.report.tariff import Rate
 from gpuledger.sources.figures import total
 from gpuledger.sources.period import Period
+
+Key = tuple[str, ...]
 
 GROUPINGS = {
     "queue": ("queue",),
     "namespace": ("namespace",),
     "job": ("namespace", "job_kind", "job_name"),
     "user": ("user",),
+    "team": ("team",),
+    "model": ("model",),
+    "node": ("node",),
+    "cluster": ("cluster",),
+    "day": ("day",),
 }
 UNALLOCATED, UNOBSERVED, UNSEEN = "(unallocated)", "(unobserved)", "(jobs never scraped)"
+NONE, TOTAL = "(none)", "TOTAL"
+FIGURES = ("held", "busy", "idle", "unknown", "energy", "cost", "charged", "spread_cost")
 
 
-@dataclass(frozen=True)
-class Prices:
-    """For an hour of one card."""
-
-    default: float | None = None
-    by_model: Mapping[str, float] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return self.default is not None or bool(self.by_model)
-
-    def of(self, model: str) -> float | None:
-        """The longest name that is whole words of the model's: `A10` does not price an A100."""
-
-        def words(name: str) -> str:
-            return f" {' '.join(re.findall(r'[a-z0-9]+', name.lower()))} "
-
-        matching = [name for name in self.by_model if words(name) in words(model)]
-        return self.by_model[max(matching, key=len)] if matching else self.default
+class RowKind(StrEnum):
+    USAGE = "usage"
+    UNSCRAPED = "unscraped"
+    UNALLOCATED = "unallocated"
+    UNOBSERVED = "unobserved"
+    TOTAL = "total"
 
 
 @dataclass(slots=True)
@@ -48,10 +48,18 @@ class Row:
     unknown: float | None = None
     energy: float | None = None
     cost: float | None = None
+    kind: RowKind = RowKind.USAGE
+    labels: Mapping[str, str | None] = field(default_factory=dict)  # its value for each grouping that it has one for
+    charged: float | None = None  # the hours that the cost is for
+    spread_cost: float | None = None  # the part of the cost that was moved here from the unallocated hours
+    basis: str = EntryBasis.MEASURED  # the weakest of its entries'
+    partial: frozenset[str] = frozenset()  # the figures of which a part is not known
+    estimated: frozenset[str] = frozenset()
+    rates: frozenset[Rate] = frozenset()
 
     @property
     def name(self) -> str:
-        return "/".join(filter(None, self.key)) or "(none)"
+        return "/".join(filter(None, self.key)) or NONE
 
     def add(self, figure: str, amount: float | None) -> None:
         if amount is not None:
@@ -60,33 +68,47 @@ class Row:
     @classmethod
     def total_of(cls, name: str, rows: Iterable["Row"]) -> "Row":
         rows = list(rows)
-        return cls(
+        bases = {row.basis for row in rows}
+        summed = cls(
             (name,),
-            *(
-                total(getattr(row, figure) for row in rows)
-                for figure in ("held", "busy", "idle", "unknown", "energy", "cost")
-            ),
+            kind=RowKind.TOTAL,
+            basis=next((each for each in reversed(EntryBasis) if each in bases), EntryBasis.MEASURED),
+            partial=frozenset().union(*{row.partial for row in rows}),
+            estimated=frozenset().union(*{row.estimated for row in rows}),
+            rates=frozenset().union(*{row.rates for row in rows}),
         )
+        for figure in FIGURES:
+            summed.add(figure, total([getattr(row, figure) for row in rows]))
+        return summed
 
 
 @dataclass(slots=True)
 class Day:
+    """A local day, or the part of it that is in the period. Held, busy and idle are the hours of jobs."""
+
     start: int
     held: float = 0.0
     busy: float = 0.0
-    capacity: float = 0.0
+    capacity: float = 0.0  # 0 in a report of one namespace
+    unobserved: float = 0.0
+    idle: float = 0.0
 
 
 @dataclass
 class Report:
-    by: str
+    by: str  # the groupings, with commas between them
     period: Period
     rows: list[Row]
     remainder: list[Row]  # capacity that no row above has
     days: list[Day]
     notes: list[str]
     covered: Period  # the part of the period that has data
+    currency: str = ""
+    coverage: Coverage = field(default_factory=Coverage)
+    namespace: str = ""  # with one, the total is not the capacity, although there may be a remainder
+    charge: str = "held"
+    capacity_cost: float | None = None  # of every hour of every card
 
     @property
     def total(self) -> Row:
-        return Row.total_of("TOTAL", [*self.rows, *self.remainder])
+        return Row.total_of(TOTAL, [*self.rows, *self.remainder])
