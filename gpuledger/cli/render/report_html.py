@@ -9,13 +9,14 @@ import jinja2
 from gpuledger.durations import format_moment
 from gpuledger.report.fit import Fit
 from gpuledger.report.rows import Report
+from gpuledger.report.summary import Summary
 
 
-def _amount(value: float | None) -> str:
+def _amount(value: float | None, summary: Summary | None = None) -> str:
     return "n/a" if value is None else f"{round(value, 1) + 0.0:,.1f}"
 
 
-def render_html(report: Report, fits: Sequence[Fit] | None) -> str:
+def render_html(report: Report, fits: Sequence[Fit] | None, summary: Summary | None = None) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -26,4 +27,4 @@ def render_html(report: Report, fits: Sequence[Fit] | None) -> str:
         "percent_of": lambda part, whole: f"{100 * max(part or 0, 0) / whole if whole else 0:.1f}%",
     }
     page = environment.from_string(files(__package__).joinpath("report.html").read_text())
-    return page.render(report=report, fits=fits).encode("ascii", "xmlcharrefreplace").decode()
+    return page.render(report=report, fits=fits, summary=summary).encode("ascii", "xmlcharrefreplace").decode()

@@ -1,0 +1,82 @@
+"""What entries prove about a job's use of its cards, as SQL that all advice shares. Pure."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gpuledger.ledger.entries import Entries, EntryBasis, EntryKind
+from gpuledger.sources.period import LATE_DATA
+from gpuledger.workloads.frameworks import PLACEHOLDER
+from gpuledger.workloads.sharing import Sharing
+
+JOB = "cluster, namespace, job_kind, job_name"
+IN_NAMESPACE = "$namespace IN ('', namespace)"
+# Held, idle and unknown seconds are three counters, so their difference is not exactly 0 where there was no work.
+_ROUNDING = 0.001
+
+
+class Owner(NamedTuple):
+    kind: str  # user, team or namespace
+    name: str
+
+    @classmethod
+    def of(cls, user: str | None, team: str | None, namespace: str) -> "Owner":
+        return cls("user", user) if user else cls("team", team) if team else cls("namespace", namespace)
+
+    def __str__(self) -> str:
+        return self.name if self.kind == "user" else f"{self.kind} {self.name}"
+
+
+def uses(source: str = "entries") -> str:
+    """The entries of the containers of `$namespace`, with these columns more:
+
+    known: held seconds whose use is known. measured: the same, but none from a gap in the scrapes.
+    other_work: seconds on the video engines, beyond the busy ones. Only idle time shows them.
+    work: seconds on any engine. is_whole: it held a whole card.
+    """
+    return f"""(
+        SELECT * EXCLUDE (not_idle) REPLACE (coalesce(nullif(job_name, ''), pod) AS job_name),
+            if(basis = '{EntryBasis.SPREAD}', 0, known) AS measured,
+            if(not_idle > {_ROUNDING} * held_seconds, not_idle, 0) AS other_work,
+            coalesce(busy_seconds, 0) + other_work AS work,
+            held_seconds > 0 AND sharing = '{Sharing.EXCLUSIVE}' AND mig_profile = '' AS is_whole
+        FROM (
+            SELECT *,
+                if(busy_seconds + idle_seconds IS NULL, 0, greatest(held_seconds - coalesce(unknown_seconds, 0), 0))
+                    AS known,
+                known - idle_seconds - busy_seconds AS not_idle
+            FROM {source}
+            WHERE kind = '{EntryKind.CONTAINER}' AND role != '{PLACEHOLDER}' AND {IN_NAMESPACE}
+        )
+    )"""
+
+
+def latest(label: str) -> str:
+    """An aggregate: the last value that the label had."""
+    return f"arg_max(nullif(\"{label}\", ''), hour)"
+
+
+class Horizon(NamedTuple):
+    end: float  # of the data, which may be before the period's
+    has_several_clusters: bool
+
+    @classmethod
+    def of(cls, entries: Entries) -> "Horizon":
+        ((end, several),) = entries.query(
+            f"SELECT max(end_time), min(cluster) != max(cluster) FROM entries WHERE kind != '{EntryKind.MISSING}'"
+        )
+        return cls(end or 0.0, bool(several))
+
+    @property
+    def running_after(self) -> float:
+        """A job that held a card after this time had not ended. Nodes are not all scraped at once."""
+        return self.end - LATE_DATA
+
+
+def job_title(cluster: str, key: tuple[str, ...]) -> str:
+    return "/".join(filter(None, (cluster, *key)))
+
+
+def records(entries: Entries, sql: str, parameters: Mapping[str, object]) -> list[dict[str, Any]]:
+    result = entries.database.execute(sql, parameters)
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
