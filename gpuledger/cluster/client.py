@@ -71,7 +71,11 @@ class Client:
             message = data[:300].decode(errors="replace")
         if response.status == 401:
             message = "the API server refused the credentials; log in again"
-        raise ApiError(" ".join(message.split()) or f"the API server answered {response.status}", response.status)
+        raise ApiError(
+            " ".join(message.split()) or f"the API server answered {response.status}",
+            response.status,
+            response.headers.get("Retry-After", ""),
+        )
 
     def _unreachable(self, error: Exception) -> ApiError:
         return ApiError(f"cannot reach the API server at {self._connection.host}: {cause_of(error)}")

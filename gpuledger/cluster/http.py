@@ -60,5 +60,9 @@ class Endpoint:
             raise ApiError(f"cannot reach {self.name}: {cause_of(error)}") from error
         if response.status != 200:
             detail = " ".join(response.data[:300].decode(errors="replace").split())
-            raise ApiError(f"{self.name} answered {response.status}: {detail}", response.status)
+            raise ApiError(
+                f"{self.name} answered {response.status}: {detail}",
+                response.status,
+                response.headers.get("Retry-After", ""),
+            )
         return response.data

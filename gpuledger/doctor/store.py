@@ -21,7 +21,8 @@ def check_prometheus(prometheus: Prometheus | None, reader_nodes: Sequence[str])
         }
         renamed = prometheus.instant(
             " or ".join(
-                f'count({{__name__=~"{Metric.INFO.series}|{Metric.READER_INFO.series}",exported_{label}!=""}})'
+                f'count({metric.series}{{exported_{label}!=""}})'
+                for metric in (Metric.INFO, Metric.READER_INFO)
                 for label in ("namespace", "pod", "container", "node")
             )
         )

@@ -1,63 +1,110 @@
-"""Metrics from Prometheus, Thanos or Mimir."""
+"""Metrics from Prometheus, or from a store that answers as it does."""
 
 import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 
 import orjson
 
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import Fetcher
+from gpuledger.cluster.retries import patiently
 from gpuledger.metrics import Metric
 from gpuledger.schema import PREFIX, SIDECAR_PREFIX
 from gpuledger.sources.figures import Labels, Sample, distinct
-from gpuledger.sources.promql import Series, matchers, once
+from gpuledger.sources.promql import Matrix, Series, matchers, once
 from gpuledger.workloads.objects import Json, mappings, text
 
 _TIMEOUT = 120.0
+_POSITION = "gpuledger_position"
+_ABOUT_THE_QUERY = ("PromQL info", "PromQL warning")  # as against the data
 
 
-def _with_sidecars(metrics: Sequence[str], match: Labels) -> str:
-    own, sidecars = (
-        matchers(match, f'__name__=~"{prefix}({"|".join(metrics)})"') for prefix in (PREFIX, SIDECAR_PREFIX)
+def _unless_read(sidecars: str) -> str:
+    return f"({sidecars}) unless on (node) {Metric.READER_INFO.series}"
+
+
+def _with_sidecars(selector: str) -> str:
+    return f"{PREFIX}{selector} or ({_unless_read(SIDECAR_PREFIX + selector)})"
+
+
+def _together(prefix: str, metrics: Sequence[str], match: Labels) -> str:
+    """Google's managed Prometheus refuses a pattern of names, and `or` drops a series that differs only in its name."""
+    return " or ".join(
+        f'label_replace({prefix}{metric}{matchers(match)},"{_POSITION}","{position}","","")'
+        for position, metric in enumerate(metrics)
     )
-    return f"{own} or ({sidecars} unless on (node) {Metric.READER_INFO.series})"
+
+
+def _lacks(answer: Json) -> list[str]:
+    """Why the answer may be only a part of the truth. VictoriaMetrics has a field of its own for that."""
+    warnings = [str(each) for each in answer.get("warnings") or () if not str(each).startswith(_ABOUT_THE_QUERY)]
+    return warnings or (["a part of its storage did not answer"] if answer.get("isPartial") is True else [])
+
+
+def _samples(results: list[Json]) -> list[Sample]:
+    samples = (Sample(each["metric"], float(each["value"][1])) for each in results)
+    return [sample for sample in samples if math.isfinite(sample.value)]
 
 
 class Prometheus:
+    """A partial answer is an error, except to `query`, which adds its cause to `warnings`."""
+
     def __init__(self, service: Fetcher, at: float | None = None) -> None:
         self._service, self._at = service, at
         self.name = f"Prometheus at {service.name}"
         self.failures: Mapping[str, str] = {}
+        self.warnings: list[str] = []
 
     def at(self, moment: float | None) -> "Prometheus":
-        return Prometheus(self._service, moment)
+        then = Prometheus(self._service, moment)
+        then.warnings = self.warnings
+        return then
 
-    def _get(self, path: str, timeout: float = _TIMEOUT, **query: str) -> Json:
+    def _get(self, path: str, timeout: float = _TIMEOUT, *, may_lack: bool = False, **query: str) -> Json:
         try:
-            answer = orjson.loads(self._service.fetch(f"/api/v1/{path}", query, timeout))
+            answer = orjson.loads(patiently(partial(self._service.fetch, f"/api/v1/{path}", query, timeout)))
         except orjson.JSONDecodeError:
             answer = None
         if text(answer, "status") != "success":
             raise ApiError(f"{self._service.name} does not answer as Prometheus's query API does")
+        if lacks := _lacks(answer):
+            warning = f"{self.name} gave only a partial answer, with the warning: {'; '.join(lacks)[:300]}"
+            if not may_lack:
+                raise ApiError(warning)
+            if warning not in self.warnings:
+                self.warnings.append(warning)
         data: Json = answer["data"]
         return data
 
-    def _evaluate(self, expression: str, timeout: float = _TIMEOUT) -> list[Json]:
-        return mappings(
-            self._get("query", timeout, query=expression, time=f"{self._at:.3f}" if self._at else ""), "result"
-        )
+    def _evaluate(self, expression: str, timeout: float = _TIMEOUT, *, may_lack: bool = False) -> list[Json]:
+        moment = f"{self._at:.3f}" if self._at else ""
+        return mappings(self._get("query", timeout, may_lack=may_lack, query=expression, time=moment), "result")
+
+    def _evaluate_range(self, expression: str, start: float, end: float, step: float) -> list[Json]:
+        limits = {"start": f"{start:.3f}", "end": f"{end:.3f}", "step": f"{step:g}"}
+        return mappings(self._get("query_range", _TIMEOUT, may_lack=False, query=expression, **limits), "result")
 
     def instant(self, expression: str, timeout: float = _TIMEOUT) -> list[Sample]:
-        samples = (Sample(each["metric"], float(each["value"][1])) for each in self._evaluate(expression, timeout))
-        return [sample for sample in samples if math.isfinite(sample.value)]
+        return _samples(self._evaluate(expression, timeout))
 
     def raw(self, selector: str) -> list[Series]:
         return _series(self._evaluate(selector))
 
     def stepped(self, expression: str, start: float, end: float, step: float) -> list[Series]:
-        limits = {"start": f"{start:.3f}", "end": f"{end:.3f}", "step": f"{step:g}"}
-        return _series(mappings(self._get("query_range", _TIMEOUT, query=expression, **limits), "result"))
+        return _series(self._evaluate_range(expression, start, end, step))
+
+    def matrix(self, expression: str, start: float, end: float, step: float) -> Matrix:
+        is_instant = start == end
+        results = (
+            self.at(end)._evaluate(expression) if is_instant else self._evaluate_range(expression, start, end, step)
+        )
+        # VictoriaMetrics dates the answer to a recent instant query a little earlier than it was asked for.
+        points = [[(end, each["value"][1])] if "value" in each else each.get("values", ()) for each in results]
+        numbers = list(chain.from_iterable(chain.from_iterable(points)))
+        return Matrix([each["metric"] for each in results], list(map(len, points)), numbers)
 
     def retention(self) -> str:
         """Empty where the server does not tell."""
@@ -66,14 +113,21 @@ class Prometheus:
         except ApiError:
             return ""
 
+    def _present(self, *expressions: str) -> list[list[Sample]]:
+        with ThreadPoolExecutor(4) as pool:
+            return list(map(_samples, pool.map(partial(self._evaluate, may_lack=True), expressions)))
+
     def query(self, metrics: Sequence[str], match: Labels, by: Sequence[str] | None = None) -> dict[str, list[Sample]]:
         if by is not None:
-            sums = [f"sum by ({','.join(by)}) ({once(each, _with_sidecars([each], match))})" for each in metrics]
-            with ThreadPoolExecutor(4) as pool:
-                return dict(zip(metrics, pool.map(self.instant, sums), strict=True))
+            sums = (
+                f"sum by ({','.join(by)}) ({once(each, _with_sidecars(each + matchers(match)))})" for each in metrics
+            )
+            return dict(zip(metrics, self._present(*sums), strict=True))
+        own, sidecars = (_together(prefix, metrics, match) for prefix in (PREFIX, SIDECAR_PREFIX))
         found: dict[str, list[Sample]] = {metric: [] for metric in metrics}
-        for sample in self.instant(_with_sidecars(metrics, match)):
-            found[sample.labels["__name__"].removeprefix(SIDECAR_PREFIX).removeprefix(PREFIX)].append(sample)
+        for labels, value in chain.from_iterable(self._present(own, _unless_read(sidecars))):
+            stored = {name: each for name, each in labels.items() if name != _POSITION}
+            found[metrics[int(labels[_POSITION])]].append(Sample(stored, value))
         return {metric: distinct(metric, samples) for metric, samples in found.items()}
 
 

@@ -1,15 +1,33 @@
 """PromQL's building blocks, and what a store must answer. Pure."""
 
 import json
+import re
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from gpuledger.metrics import labels_of
 from gpuledger.sources.figures import Labels, Sample, Source
 
+_SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
+
 
 class Series(NamedTuple):
     labels: Labels
     points: list[tuple[float, float]]  # time and value
+
+
+class Matrix(NamedTuple):
+    """Series as they were decoded, for answers of millions of points."""
+
+    labels: list[dict[str, str]]
+    lengths: list[int]
+    numbers: list[float | str]  # of each series in turn: a time, its value, the next time...
+
+
+def one_of(label: str, values: Iterable[str]) -> str:
+    """A matcher for exactly these values."""
+    pattern = "|".join(_SPECIAL.sub(r"\\\g<0>", value) for value in values)
+    return f"{label}=~{json.dumps(pattern, ensure_ascii=False)}"
 
 
 def matchers(match: Labels, *more: str) -> str:
@@ -37,5 +55,8 @@ class QueryStore(Source, Protocol):
     def raw(self, selector: str) -> list[Series]: ...
 
     def stepped(self, expression: str, start: float, end: float, step: float) -> list[Series]: ...
+
+    def matrix(self, expression: str, start: float, end: float, step: float) -> Matrix:
+        """As `stepped`. Where `start` is `end` it is an instant query, which may ask for raw samples."""
 
     def retention(self) -> str: ...
