@@ -3,9 +3,12 @@
 import contextlib
 import json
 import subprocess
+import time
 from collections import defaultdict
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
+from gpuledger.errors import GpuledgerError
+from tests.testbed.api import serving
 from tests.testbed.processes import eventually, free_port, http_get, running
 
 
@@ -41,3 +44,33 @@ def ask(url, path, **parameters):
     status, text = http_get(f"{url}/api/v1/{path}?{urlencode(parameters)}")
     assert status == 200, text
     return json.loads(text)["data"]
+
+
+def answering(store):
+    """For `serving`: Prometheus's query API over a SimulatedStore."""
+
+    def answer(request):
+        address = urlsplit(request.path)
+        asked = dict(parse_qsl(address.query))
+        if address.path.endswith("/runtimeinfo"):
+            return 200, {"status": "success", "data": {"storageRetention": store.retention()}}
+        try:
+            if is_range := address.path.endswith("/query_range"):
+                found = store.stepped(asked["query"], *(float(asked[name]) for name in ("start", "end", "step")))
+            else:
+                found = store.at(float(asked.get("time", time.time()))).raw(asked["query"])
+        except GpuledgerError as error:
+            return 400, {"status": "error", "error": str(error)}
+        results = [
+            {"metric": labels, "values": [[at, repr(value)] for at, value in points]} for labels, points in found
+        ]
+        if not is_range and not asked["query"].endswith("]"):
+            results = [{"metric": each["metric"], "value": each["values"][0]} for each in results]
+        return 200, {"status": "success", "data": {"result": results}}
+
+    return answer
+
+
+def serving_store(store):
+    """Yields its URL."""
+    return serving(answering(store))
