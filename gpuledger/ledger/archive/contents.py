@@ -1,0 +1,74 @@
+"""What a day's file says of itself, so that a run can be planned without reading entries. Pure."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from operator import and_, or_
+from typing import NamedTuple
+
+import orjson
+from duckdb import DuckDBPyConnection
+
+from gpuledger.ledger.entries import HOUR, EntryKind
+from gpuledger.sources.period import DAY
+
+REACH = 7 * DAY  # a scrape can add to the entries of this long before or after it
+SLACK = 1.0  # seconds; a smaller difference is rounding
+ALL_HOURS = (1 << 24) - 1  # a set of a day's hours is a number, in which bit 0 is the hour from midnight
+_SAMPLED_CARDS = 32
+
+Card = tuple[str, str]  # node and UUID
+
+
+class Contents(NamedTuple):
+    cluster: str
+    day: int
+    whole: Mapping[int, Sequence[str]]  # the nodes, by the hours that they have from start to end
+    missing: int  # the hours with a `missing` entry
+    cards: frozenset[Card]  # a sample, by which the cluster is known under another name
+    final: bool  # it was read when no later scrape could add to it
+
+    def lacking(self, around: Iterable["Contents"]) -> int:
+        """The hours that a store may know more of. A node of the days `around` may only have been out of reach."""
+        if self.final:
+            return ALL_HOURS & ~reduce(or_, self.whole, 0) | self.missing
+        nodes = set().union(*self.whole.values())
+        if not all(nodes.issuperset(theirs) for other in around for theirs in other.whole.values()):
+            return ALL_HOURS
+        return ALL_HOURS & ~reduce(and_, self.whole, ALL_HOURS) | self.missing
+
+    def to_json(self) -> str:
+        whole = {f"{hours:06x}": nodes for hours, nodes in self.whole.items()}
+        return orjson.dumps(self._asdict() | {"whole": whole, "cards": sorted(self.cards)}).decode()
+
+    @classmethod
+    def from_json(cls, text: bytes) -> "Contents":
+        given = orjson.loads(text)
+        # Years of days name the same nodes.
+        whole = {int(hours, 16): list(map(sys.intern, nodes)) for hours, nodes in given["whole"].items()}
+        cards = frozenset((node, uuid) for node, uuid in given["cards"])
+        return cls(given["cluster"], given["day"], whole, given["missing"], cards, given["final"])
+
+
+def near(day: int) -> range:
+    return range(day - REACH, day + REACH + DAY, DAY)
+
+
+def describe(database: DuckDBPyConnection, entries: str, cluster: str, day: int, *, final: bool) -> Contents:
+    """`entries` is a relation with those of one cluster and day."""
+    nodes = database.execute(f"""
+        SELECT node, coalesce(bit_or(bit) FILTER (spanned AND NOT missing), 0), bit_or(bit) FILTER (missing) FROM (
+            SELECT node, 1 << ((hour - {day}) // {HOUR}) AS bit, bool_or(kind = '{EntryKind.MISSING}') AS missing,
+                min(start_time) <= hour + {SLACK} AND max(end_time) >= hour + {HOUR - SLACK} AS spanned
+            FROM {entries} GROUP BY node, hour
+        ) GROUP BY node ORDER BY node""").fetchall()
+    whole, missing = defaultdict(list), 0
+    for node, whole_hours, missing_hours in nodes:
+        whole[whole_hours].append(node)
+        missing |= missing_hours or 0
+    # In the order of a digest, so that two days of one cluster choose much the same cards.
+    cards = database.execute(f"""
+        FROM (SELECT DISTINCT node, gpu_uuid FROM {entries} WHERE gpu_uuid != '')
+        ORDER BY md5(node || gpu_uuid) LIMIT {_SAMPLED_CARDS}""").fetchall()
+    return Contents(cluster, day, dict(whole), missing, frozenset(cards), final)

@@ -1,0 +1,68 @@
+"""SQL that chooses between two accounts of a node's hour, and that cuts hours at a period's edges. Pure."""
+
+from gpuledger.ledger.archive.contents import SLACK
+from gpuledger.ledger.entries import HOUR, EntryKind
+from gpuledger.sources.period import Period
+
+NODE_HOUR = "cluster, node, hour"
+# Seconds in which the cards are known to have been there, to have been held or free, and by which container.
+_KNOWN = {
+    "present": "true",
+    "observed": f"kind != '{EntryKind.UNOBSERVED}'",
+    "attributed": f"kind NOT IN ('{EntryKind.UNOBSERVED}', '{EntryKind.UNSCRAPED}')",
+}
+_SUMS = ("held_seconds", "busy_seconds", "idle_seconds", "unknown_seconds", "energy_joules")
+
+
+def _knowledge(entries: str) -> str:
+    sums = ", ".join(f"coalesce(sum(held_seconds) FILTER ({which}), 0) AS {name}" for name, which in _KNOWN.items())
+    missing = f"coalesce(sum(unknown_seconds) FILTER (kind = '{EntryKind.MISSING}'), 0) AS missing"
+    return f"(SELECT {NODE_HOUR}, {sums}, {missing} FROM {entries} GROUP BY {NODE_HOUR})"
+
+
+def improved(old: str, new: str, prorated: str = "false") -> str:
+    """The node-hours of which `new` knows strictly more, and those `prorated` in `old` of which it has as much."""
+    no_less = " AND ".join(f"new.{name} > old.{name} - {SLACK}" for name in _KNOWN)
+    more = " OR ".join(f"new.{name} > old.{name} + {SLACK}" for name in (*_KNOWN, "missing"))
+    return f"""
+        SELECT {NODE_HOUR} FROM {_knowledge(new)} AS new LEFT JOIN {_knowledge(old)} AS old USING ({NODE_HOUR})
+        WHERE old.present IS NULL OR CASE
+            WHEN {prorated} THEN new.present > 0.99 * old.present - {SLACK} ELSE {no_less} AND ({more})
+        END"""
+
+
+def cut_hours(period: Period) -> list[int]:
+    """Those that an edge of the period falls inside."""
+    return sorted({edge - edge % HOUR for edge in period if edge % HOUR})
+
+
+def prorate(entries: str, period: Period) -> str:
+    """Each entry's part within the period, as if its figures had accrued evenly.
+
+    The unallocated time did not: it is what the card's other entries leave, so that the card still adds up.
+    """
+
+    def part(start: str, end: str) -> str:
+        inside = f"greatest(least({end}, {period.end}) - greatest({start}, {period.start}), 0)"
+        whole = f"({start} >= {period.start} AND {start} < {period.end})::DOUBLE"
+        return f"CASE WHEN {end} > {start} THEN {inside} / ({end} - {start}) ELSE {whole} END"
+
+    free = f"kind = '{EntryKind.UNALLOCATED}'"
+    first, last = (
+        f"{edge} FILTER (kind != '{EntryKind.MISSING}') OVER card" for edge in ("min(start_time)", "max(end_time)")
+    )
+    scaled = ", ".join(f"{name} * part AS {name}" for name in _SUMS if name != "held_seconds")
+    return f"""
+        SELECT * EXCLUDE (part, capacity, taken) REPLACE (
+            greatest(start_time, {period.start}) AS start_time, least(end_time, {period.end}) AS end_time, {scaled},
+            CASE
+                WHEN held_seconds IS NULL THEN NULL
+                WHEN {free} THEN greatest(capacity - taken, 0)
+                ELSE held_seconds * part * CASE WHEN taken > capacity THEN capacity / taken ELSE 1 END
+            END AS held_seconds
+        ) FROM (
+            SELECT *, sum(held_seconds) OVER card * {part(first, last)} AS capacity,
+                coalesce(sum(held_seconds * part) FILTER (NOT {free}) OVER card, 0) AS taken
+            FROM (SELECT *, {part("start_time", "end_time")} AS part FROM {entries})
+            WINDOW card AS (PARTITION BY {NODE_HOUR}, gpu_uuid)
+        ) WHERE part > 0"""

@@ -1,0 +1,78 @@
+"""Knowing a cluster under another name, by its cards. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+
+from duckdb import DuckDBPyConnection
+
+from gpuledger.errors import GpuledgerError
+from gpuledger.ledger.archive.contents import Card, Contents
+from gpuledger.ledger.archive.layout import date_of
+from gpuledger.wording import some
+
+Cards = Mapping[str, set[Card]]  # by cluster
+
+
+def spelled(cluster: str) -> str:
+    return f"cluster {cluster!r}" if cluster else "the cluster with no name"
+
+
+def no_such_cluster(wanted: str, known: Iterable[str]) -> GpuledgerError:
+    names = [repr(name) if name else "one with no name" for name in set(known)]
+    return GpuledgerError(f"no cluster {wanted!r}; there {'is' if len(names) == 1 else 'are'} {some(names, 20)}")
+
+
+def cards_in(files: Iterable[Contents]) -> Cards:
+    cards: dict[str, set[Card]] = defaultdict(set)
+    for contents in files:
+        cards[contents.cluster] |= contents.cards
+    return dict(cards)
+
+
+def cards_of(database: DuckDBPyConnection, entries: str) -> Cards:
+    cards: dict[str, set[Card]] = {}
+    for cluster, node, uuid in database.execute(f"SELECT DISTINCT cluster, node, gpu_uuid FROM {entries}").fetchall():
+        cards.setdefault(cluster, set()).add((node, uuid))
+    return cards
+
+
+def sharing(cards: set[Card], others: Cards) -> list[str]:
+    return sorted(name for name, theirs in others.items() if not cards.isdisjoint(theirs))
+
+
+def name_of_unnamed(*sources: Cards) -> str:
+    """The name under which the cards that have no cluster are also known, if any."""
+    unnamed = set().union(*(cards.get("", ()) for cards in sources))
+    names = {name for cards in sources for name in sharing(unnamed, cards)} - {""}
+    if len(names) > 1:
+        raise GpuledgerError(
+            f"cards with no cluster are also known in {some([*map(repr, names)])}, and would count twice: "
+            "give the same --cluster and --cluster-label as when the archive was written"
+        )
+    return next(iter(names), "")
+
+
+def by_cluster(files: Iterable[Contents], renamed: Mapping[str, str]) -> dict[str, dict[int, Contents]]:
+    """By name and day. A file keeps its own name on a day that the other name has too."""
+    days: dict[str, dict[int, Contents]] = defaultdict(dict)
+    for contents in sorted(files, key=lambda contents: contents.cluster in renamed):
+        name = renamed.get(contents.cluster, contents.cluster)
+        days[contents.cluster if contents.day in days[name] else name][contents.day] = contents
+    return dict(days)
+
+
+def doubled(files: Iterable[Contents]) -> list[str]:
+    """Notes on clusters that have the same cards on the same day."""
+    by_day, found = defaultdict(list), {}
+    for contents in sorted(files, key=lambda contents: (contents.day, contents.cluster)):
+        by_day[contents.day].append(contents)
+    for day, same_day in by_day.items():
+        for one, other in combinations(same_day, 2):
+            if one.cards & other.cards:
+                found[one.cluster, other.cluster] = day
+    return [
+        f"The archive has the same cards under {spelled(one)} and {spelled(other)}, last on {date_of(day)}. "
+        "If they are one cluster, its hours count twice: choose one with --cluster."
+        for (one, other), day in found.items()
+    ]

@@ -1,0 +1,49 @@
+"""Which days of which clusters are worth asking a store for. Pure."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from itertools import groupby, product
+
+from gpuledger.errors import GpuledgerError
+from gpuledger.ledger.archive.contents import REACH, near
+from gpuledger.ledger.request import Clusters
+from gpuledger.sources.period import DAY, ROUND_TIME
+from gpuledger.sources.promql import QueryStore, matchers
+
+_DAYS_PER_QUERY = 31  # hosted stores limit the length of a query
+
+Days = Mapping[str, Collection[int]]  # by cluster
+
+
+def _selectors(clusters: Clusters, without: Collection[str]) -> list[str]:
+    if not re.fullmatch(r"[a-zA-Z_]\w*", clusters.label, re.ASCII):
+        raise GpuledgerError(f"--cluster-label {clusters.label!r} is not the name of a label")
+    if clusters.only:
+        return [] if clusters.only in without else [matchers({clusters.label: name}) for name in (clusters.only, "")]
+    return [matchers({}, *(f"{clusters.label}!={json.dumps(name, ensure_ascii=False)}" for name in without))]
+
+
+def survey(store: QueryStore, clusters: Clusters, wanted: range, done: Days, now: float) -> dict[str, set[int]]:
+    """The days with scrapes, by the store's name for the cluster, as far as they bear on a wanted day not yet done."""
+
+    def finished(day: int) -> list[str]:
+        reached = [other for other in near(day) if other in wanted]
+        return sorted(cluster for cluster, days in done.items() if all(other in days for other in reached))
+
+    scraped: dict[str, set[int]] = defaultdict(set)
+    for without, run in groupby(range(wanted.start - REACH, min(wanted.stop + REACH, int(now) + 1), DAY), finished):
+        days = list(run)
+        for selector, first in product(_selectors(clusters, without), days[::_DAYS_PER_QUERY]):
+            last = min(first + (_DAYS_PER_QUERY - 1) * DAY, days[-1])
+            for series in store.stepped(
+                f"last_over_time({ROUND_TIME}{selector}[{DAY}s])", first + DAY, last + DAY, DAY
+            ):
+                scraped[series.labels.get(clusters.label, "")] |= {round(end) - DAY for end, _ in series.points}
+    return dict(scraped)
+
+
+def within_reach(scraped: Collection[int], day: int) -> bool:
+    """A day with no scrape still has entries if it lies in a gap between two, or just before the first."""
+    return any(other in scraped for other in near(day))
