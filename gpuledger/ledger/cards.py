@@ -42,7 +42,7 @@ class CardTime:
         source = np.append(keys.argsort(), -1)[source]
         amounts = np.vstack([counted.amounts, np.full(counted.amounts.shape[1], np.nan)])[source]
         capacity, self.unobserved, self.unattributed_busy, self.unattributed_energy = amounts.T
-        timeline.make_room(greatest(self.segment, capacity, len(timeline.time)))
+        timeline.settle(greatest(self.segment, capacity, len(timeline.time)))
         start, end = timeline.start[self.segment], timeline.time[self.segment]
         self.is_counted = ~np.isnan(capacity)
         self.capacity = np.where(self.is_counted, capacity, end - start)

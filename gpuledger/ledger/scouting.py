@@ -44,7 +44,12 @@ def _nodes(points: Points) -> set[str]:
 
 
 def _is_across(lives: list[Life], moment: int) -> bool:
-    return any(life.statements[0].slot <= moment < life.statements[-1].slot for life in lives)
+    """A reader that is stuck is scraped after the moment, and has not counted up to it."""
+    befores = ((life, [each for each in life.statements if each.slot <= moment]) for life in lives)
+    return any(
+        before and life.statements[-1].round_time - before[-1].round_time > moment - before[-1].time
+        for life, before in befores
+    )
 
 
 class Scout:

@@ -1,7 +1,7 @@
 """Sightings as statements: in this life of this node's reader, by this time. Pure.
 
-Replicas, second scrape jobs and renamed targets only repeat statements. The node's clock orders a life's statements
-and measures the time between them. It never decides to which life a value belongs.
+Replicas, second scrape jobs and renamed targets only repeat statements. A value belongs to the life that its own
+scrape names, so no clock has a say in that.
 """
 
 from collections import defaultdict
@@ -14,12 +14,12 @@ import numpy as np
 
 from gpuledger.ledger.arrays import Flags, Floats, Indexes, Numbering, positions
 from gpuledger.ledger.asking import hour_before
+from gpuledger.ledger.dating import dated
 from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.survey import SAME_LIFE, Sighting
 from gpuledger.ledger.targets import Targets
 from gpuledger.sources.period import LATE_DATA
 
-_TRUSTED_LAG = 15.0  # seconds from a round to its scrape. With more, or less than none, the node's clock is off
 _SAME_ROUND = 0.05
 _REPLICA_SKEW = 120.0
 
@@ -33,16 +33,19 @@ class NodeId(NamedTuple):
 class Statement:
     sightings: list[Sighting]
     round_time: float
-    time: float = 0.0  # by the store's clock
+    lag: float | None = None  # from the round to its scrape, which is by another clock
+    time: float = 0.0  # roughly, by the store's clock
     cluster: str = ""
+
+    @classmethod
+    def of(cls, sightings: list[Sighting]) -> "Statement":
+        last = max(sightings, key=lambda each: (each.scraped or 0, each.round_time))
+        newest = max(each.round_time for each in sightings if each.round_time <= last.round_time + _REPLICA_SKEW)
+        return cls(sightings, newest, last.scraped and last.scraped - last.round_time)
 
     @property
     def slot(self) -> float:
         return self.sightings[0].slot
-
-    @property
-    def lag(self) -> float | None:
-        return min((each.scraped - each.round_time for each in self.sightings if each.scraped), default=None)
 
 
 @dataclass(slots=True)
@@ -61,25 +64,22 @@ class Life:
 def _statements(sightings: list[Sighting]) -> list[Statement]:
     made: list[Statement] = []
     for _, group in groupby(sorted(sightings, key=lambda each: each.slot), lambda each: each.slot):
-        together = list(group)
-        new = Statement(together, max(each.round_time for each in together))
+        new = Statement.of(list(group))
         if made and _repeats(new, made[-1]):
-            made[-1].sightings += together
+            made[-1].sightings += new.sightings
         else:
             made.append(new)
     lag = next((each.lag for each in made if each.lag is not None), 0.0)
     for each in made:
-        lag = lag if (measured := each.lag) is None else measured
-        each.time = min(each.round_time + (0 if 0 <= lag <= _TRUSTED_LAG else lag), each.slot)
+        lag = lag if each.lag is None else each.lag
+        each.time = min(each.round_time + lag, each.slot)
     return made
 
 
 def _repeats(new: Statement, last: Statement) -> bool:
-    """A reader that is stuck, or a replica that is behind, says nothing new. A clock that was set back does."""
-    behind = last.round_time - new.round_time
-    if behind < -_SAME_ROUND or behind > _REPLICA_SKEW:
-        return False
-    return behind <= _SAME_ROUND or new.lag is None or last.lag is None or new.lag - last.lag <= _REPLICA_SKEW
+    """The same scrape, or that of a replica which is a little behind. Not one after the clock was set back."""
+    is_soon_after = new.lag is None or last.lag is None or new.lag - last.lag <= _REPLICA_SKEW
+    return is_soon_after and -_SAME_ROUND <= last.round_time - new.round_time <= _REPLICA_SKEW
 
 
 def lives_of(sightings: Iterable[Sighting], targets: Targets) -> list[Life]:
@@ -122,7 +122,7 @@ class Timeline:
         for life in lives:
             first = life.statements[0]
             since = first.time if life.is_elsewhere_too else recording_since[life.place.cluster]
-            birth = [Statement([], life.started, life.birth, first.cluster)] if life.birth >= since - HOUR else []
+            birth = [Statement([], life.started, None, life.birth, first.cluster)] if life.birth >= since - HOUR else []
             statements += (*birth, *life.statements)
             lengths.append(len(birth) + len(life.statements))
         self.life = np.repeat(np.arange(len(lives)), lengths)
@@ -130,9 +130,10 @@ class Timeline:
         self.nodes = [place.node for place in self.places]
         self.cluster = np.array([self.clusters[each.cluster] for each in statements], dtype=np.int64)
         self.is_first = np.diff(self.life, prepend=-1) != 0
-        self.is_birth = np.array([not each.sightings for each in statements], dtype=bool)
         self.time = np.array([each.time for each in statements])
         self._round_time = np.array([each.round_time for each in statements])
+        self._lag = np.array([each.lag for each in statements], dtype=float)
+        self._slot = np.array([each.slot if each.sightings else np.inf for each in statements])
         self._hour = np.array([hour_before(each.slot) if each.sightings else 0 for each in statements])
         self.place_of = {
             (target.cluster, target.node): self.places[life.place]
@@ -162,18 +163,9 @@ class Timeline:
         keys, statements = self._keys[is_raw]
         return statements[positions(_key(targets, times), keys)]
 
-    def make_room(self, elapsed: Floats) -> None:
-        """Moves statements back in time until each segment has room for the seconds that the reader counted in it.
-
-        A scrape can be later than its round by any amount, and never earlier. The node's clock must bear the count
-        out, or else a false count would pass.
-        """
-        needed = np.fmin(elapsed, np.diff(self._round_time, prepend=0).clip(min=0))
-        needed = np.where(np.roll(self.is_birth, 1), elapsed, needed)  # a clock is often set soon after boot
-        times, room = self.time.tolist(), np.where(self.is_first, -np.inf, np.nan_to_num(needed)).tolist()
-        for number in range(len(times) - 1, 0, -1):
-            times[number - 1] = min(times[number - 1], times[number] - room[number])
-        self.time = np.array(times)
+    def settle(self, counted: Floats) -> None:
+        """Dates the statements anew, with the seconds that the reader counted in each segment."""
+        self.time = dated(self._round_time, self._lag, counted, self.is_first, self._slot)
 
     @property
     def start(self) -> Floats:

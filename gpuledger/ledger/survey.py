@@ -25,7 +25,7 @@ from gpuledger.sources.period import ROUND_TIME, START_TIME
 from gpuledger.sources.promql import QueryStore
 
 SAME_LIFE = 1.0  # seconds. VictoriaMetrics keeps 12 digits, so one start time can come back as two
-_TOGETHER = 60.0  # the first scrapes of replicas are this close
+_TOGETHER = 15.0  # first scrapes this close make one statement, in case one of their jobs drops some series
 
 
 class Sighting(NamedTuple):

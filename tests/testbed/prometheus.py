@@ -7,6 +7,8 @@ import time
 from collections import defaultdict
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import urllib3
+
 from gpuledger.errors import GpuledgerError
 from tests.testbed.api import serving
 from tests.testbed.processes import eventually, free_port, http_get, running
@@ -21,6 +23,12 @@ class History:
             name, _, rest = line.partition("{")
             if not line.startswith("#") and (keep is None or name in keep):
                 self._lines[name].append(f'{name}{{instance="{instance}",job="{job}",{rest} {moment:.3f}\n')
+
+    def add(self, name, labels, times, values):
+        series = f"{name}{{{','.join(f'{key}={json.dumps(value)}' for key, value in labels.items())}}}"
+        self._lines[name] += (
+            f"{series} {float(value)!r} {moment:.3f}\n" for moment, value in zip(times, values, strict=True)
+        )
 
     @contextlib.contextmanager
     def served(self, folder):
@@ -38,6 +46,27 @@ class History:
         with running("prometheus", *flags, "--storage.tsdb.retention.time=30d"):
             eventually(lambda: http_get(f"http://{address}/-/ready")[0] == 200, 60)
             yield f"http://{address}"
+
+
+@contextlib.contextmanager
+def victoria_metrics(folder, series):
+    """The real one, with these series: names, labels, times and values. Yields its URL."""
+    address = f"127.0.0.1:{free_port()}"
+    flags = (f"-httpListenAddr={address}", f"-storageDataPath={folder}", "-retentionPeriod=100y", "-loggerLevel=ERROR")
+    lines = (
+        {
+            "metric": {"__name__": name, **labels},
+            "values": list(map(float, values)),
+            "timestamps": [round(each * 1000) for each in times],
+        }
+        for name, labels, times, values in series
+    )
+    with running("victoria-metrics", *flags):
+        eventually(lambda: http_get(f"http://{address}/health")[0] == 200, 60)
+        body = "\n".join(map(json.dumps, lines)).encode()
+        assert urllib3.request("POST", f"http://{address}/api/v1/import", body=body, timeout=60).status == 204
+        assert http_get(f"http://{address}/internal/force_flush")[0] == 200
+        yield f"http://{address}"
 
 
 def ask(url, path, **parameters):

@@ -1,0 +1,35 @@
+"""Drawn histories in the real Prometheus and the real VictoriaMetrics, against their truth and the simulated store."""
+
+import contextlib
+
+import pytest
+
+from gpuledger.cluster.http import Endpoint
+from gpuledger.ledger.stored import read_entries
+from gpuledger.sources.prometheus import Prometheus
+from tests.testbed.drawn_histories import draw
+from tests.testbed.histories import errors, found, period
+from tests.testbed.prometheus import History, victoria_metrics
+
+
+def prometheus(folder, series):
+    history = History()
+    for each in series:
+        history.add(*each)
+    return history.served(folder)
+
+
+@pytest.fixture(params=[prometheus, victoria_metrics])
+def real_store(request, tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield lambda world: Prometheus(Endpoint(stack.enter_context(request.param(tmp_path, world.series()))))
+
+
+@pytest.mark.parametrize("seed", [11, 13, 43, 101, 110])
+def test_a_drawn_history_is_true_and_the_simulated_store_answers_as_the_real_one(real_store, seed):
+    world, start, end = draw(seed)
+    real, simulated = (read_entries(store, period(start, end)) for store in (real_store(world), world.store()))
+    assert errors(found(real), world.truth(start, end)) == {}
+    assert errors(found(real), found(simulated), part=0, seconds=1) == {}
+    described = 'SELECT DISTINCT kind, basis, node, job_name, "user", role, team FROM entries ORDER BY ALL'
+    assert real.query(described) == simulated.query(described)
