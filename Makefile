@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 TOOLKIT := .venv/toolkit/.ready
 
-.PHONY: demo test test-cuda lint e2e e2e-control-plane e2e-node e2e-upgrade bench accuracy mutants report-replies manifests proto lock
+.PHONY: demo test test-cuda lint e2e e2e-control-plane e2e-node e2e-upgrade bench accuracy mutants manifests proto lock
 
 demo: $(READY)  ## The whole flow on simulated cards; needs no cluster, GPU or root
 	@$(BIN)/gpuledger demo
@@ -45,9 +45,6 @@ accuracy: $(READY)  ## Attribution against the simulator's ground truth
 mutants: $(READY)  ## How many small faults in the arithmetic the tests notice; AREAS="books patch" for some
 	$(BIN)/pip install -q mutmut==3.10.0
 	$(BIN)/python -m tools.mutants $(AREAS)
-
-report-replies: $(READY)  ## Record anew what the real Prometheus answers to tests/unit/report; needs the lab's tools
-	PATH="$$(tests/lab/install-tools)/bin:$$PATH" $(BIN)/python -m tests.testbed.report_replies
 
 manifests: $(READY)  ## Write every file that is generated from the code, and deploy/manifests; needs helm
 	$(BIN)/python -m tools.generate

@@ -148,11 +148,18 @@ class AuditFlags:
 
 @dataclasses.dataclass
 class ReportFlags:
-    by: Annotated[str, option("--by", help="One row for each.", **choice("queue", "namespace", "job", "user"))] = (
-        "queue"
-    )
-    since: Annotated[str, option("--since", help="Start: 7d, yesterday, 2026-03-01...", metavar="TIME")] = "7d"
-    until: Annotated[str, option("--until", help="End.", metavar="TIME")] = "now"
+    by: Annotated[
+        list[str] | None,
+        option(
+            "--by",
+            help="One row for each queue (the default), namespace, job, user, team, model, node, cluster or day.",
+            metavar="A,B",
+        ),
+    ] = None
+    since: Annotated[
+        str | None, option("--since", help="Start: 7d (the default), yesterday, 2026-03-01...", metavar="TIME")
+    ] = None
+    until: Annotated[str | None, option("--until", help="End; now by default.", metavar="TIME")] = None
     price: Annotated[
         list[str] | None,
         option("--price", help="Of a card for an hour; repeatable, by model.", metavar="[MODEL=]AMOUNT"),
@@ -161,6 +168,20 @@ class ReportFlags:
     output: Annotated[
         str, option("--output", "-o", help="Format.", **choice("table", "json", "yaml", "csv", "html"))
     ] = "table"
+    month: Annotated[
+        str | None, option("--month", help="A calendar month, in place of --since and --until.", metavar="2026-11|last")
+    ] = None
+    rates: Annotated[str | None, option("--rates", help="A CSV of prices by model, node and date.", metavar="FILE")] = (
+        None
+    )
+    charge: Annotated[str, option("--charge", help="The hours that cost.", **choice("held", "busy", "max"))] = "held"
+    spread_unallocated: Annotated[
+        bool, option("--spread-unallocated", help="Share the cost of unallocated hours among the jobs.")
+    ] = False
+    strict: Annotated[bool, option("--strict", help="Exit 2 if the report lacks a part of the period.")] = False
+    archive: Annotated[
+        str | None, option("--archive", help="Read this archive, and the rest from Prometheus.", metavar="DIR|URL")
+    ] = None
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -152,10 +152,10 @@ def _audit(flags: AuditFlags, target: TargetFlags, names: ConventionFlags) -> No
 @app.command("report")
 @with_groups
 def _report(flags: ReportFlags, target: TargetFlags) -> None:
-    """GPU-hours, energy and cost over a period, from Prometheus."""
+    """GPU-hours, energy and cost over a period, from Prometheus or an archive."""
     from gpuledger.cli import report_command
 
-    report_command.run(target, flags)
+    raise typer.Exit(report_command.run(target, flags))
 
 
 @app.command("explain")

@@ -2,154 +2,158 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from functools import partial
+
+import typer
 
 from gpuledger.cli.flags import ReportFlags, TargetFlags, checked
-from gpuledger.cli.render import formatting, output
-from gpuledger.cli.render.output import Block, Page, Paragraph
-from gpuledger.cli.render.table import Cell, Column, Table, name, number
-from gpuledger.durations import format_moment, parse_moment
+from gpuledger.cli.render import output
+from gpuledger.cli.render.report import report_page
+from gpuledger.durations import format_moment, minute_notes, parse_moment, parse_month
 from gpuledger.errors import GpuledgerError
-from gpuledger.report.build import build_report
-from gpuledger.report.fit import Fit, find_fits
-from gpuledger.report.rows import Prices, Report, Row
-from gpuledger.sources.period import Period
+from gpuledger.ledger.entries import Entries
+from gpuledger.ledger.gather import gather
+from gpuledger.ledger.request import Clusters, Detail
+from gpuledger.ledger.stored import read_entries
+from gpuledger.report.build import report_of
+from gpuledger.report.coverage import Cause
+from gpuledger.report.currency import known_currency, one_currency
+from gpuledger.report.fit import Fit, fits_of
+from gpuledger.report.notes import Provenance
+from gpuledger.report.rows import Report
+from gpuledger.report.tariff import Prices, Tariff
+from gpuledger.report.terms import ChargeBasis, Terms, parse_groupings
+from gpuledger.sources.period import Period, retention_remark
+from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.session import Session
 
-_FIGURES = {
-    "held": ("held_hours", "HELD_H"),
-    "busy": ("busy_hours", "BUSY_H"),
-    "idle": ("idle_hours", "IDLE_H"),
-    "unknown": ("unknown_hours", "UNKNOWN_H"),
-    "energy": ("energy_kwh", "ENERGY_KWH"),
-    "cost": ("cost", "COST"),
-}
-_DIGITS = 7  # enough for thousands of rows of a few seconds each to add up
-_FIT_COLUMNS = ("job", "held_hours", "busy_p95", "memory_peak_bytes", "candidate", "cards_freed", "coverage")
+_SIGNS = "$€£"
 
 
 def parse_prices(given: Sequence[str]) -> Prices:
-    default, by_model = None, {}
+    default, by_model, signs = None, {}, list[str]()
     for each in given:
         model, amount = each.split("=", 1) if "=" in each else ("", each)
         try:
-            price = float(amount.strip().strip("$€£"))
+            price = float(amount.strip().strip(_SIGNS))
         except ValueError:
             price = math.nan
         if not 0 <= price < math.inf:
             raise ValueError(f"{each!r} is not a price; write it like 2.50, or H100=4.10, and repeat the flag for more")
+        signs += (sign for sign in _SIGNS if sign in amount)
         if model.strip():
             by_model[model] = price
         else:
             default = price
-    return Prices(default, by_model)
+    return Prices(default, by_model, one_currency(map(known_currency, signs)))
 
 
-def _figures(report: Report) -> list[str]:
-    return [figure for figure in _FIGURES if figure != "cost" or report.total.cost is not None]
+def _period(flags: ReportFlags, now: float, notes: list[str]) -> Period:
+    if flags.month is None:
+        since = checked("--since", parse_moment, "7d" if flags.since is None else flags.since, now)
+        until = min(checked("--until", parse_moment, "now" if flags.until is None else flags.until, now), now)
+        if int(since) >= int(until):
+            raise GpuledgerError(f"--since ({format_moment(since)}) must be before --until ({format_moment(until)})")
+        notes += minute_notes(flags.since, flags.until)
+        return Period(int(since), int(until))
+    if flags.since is not None or flags.until is not None:
+        raise typer.BadParameter("give it in place of --since and --until, not with them", param_hint="--month")
+    start, end = checked("--month", parse_month, flags.month, now)
+    if start >= int(now):
+        raise GpuledgerError(f"the month {format_moment(start)[:7]} has not begun")
+    if end > now:
+        notes.append(f"The month {format_moment(start)[:7]} is not over. The report ends at {format_moment(now)}.")
+    return Period(start, min(end, int(now)))
 
 
-def _row_data(row: Row, report: Report) -> dict[str, object]:
-    return {
-        "name": row.name,
-        **{_FIGURES[figure][0]: formatting.rounded(getattr(row, figure), _DIGITS) for figure in _figures(report)},
-    }
+def _tariff(flags: ReportFlags, notes: list[str]) -> Tariff:
+    prices = checked("--price", parse_prices, flags.price or ())
+    if flags.rates is None:
+        if flags.spread_unallocated and not prices:
+            raise typer.BadParameter("it moves cost, so give --price or --rates", param_hint="--spread-unallocated")
+        return Tariff(prices)
+    from gpuledger.report.rates_file import MAX_BYTES, parse_rates
+
+    try:
+        with open(flags.rates, "rb") as file:
+            found = parse_rates(flags.rates, file.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise GpuledgerError(f"cannot read {flags.rates!r}: {error.strerror}") from error
+    notes += found.notes
+    return Tariff(prices, found.rates, checked("--price", one_currency, (found.currency, prices.currency)))
 
 
-def _fit_data(fit: Fit) -> dict[str, object]:
-    values = (
-        "/".join(fit.key),
-        formatting.rounded(fit.hours),
-        formatting.rounded(fit.busy_p95),
-        formatting.whole(fit.memory_peak),
-        fit.candidate and fit.candidate.name,
-        formatting.rounded(fit.cards_freed),
-        formatting.rounded(fit.coverage),
-    )
-    return dict(zip(_FIT_COLUMNS, values, strict=True))
+class _Ledger:
+    """Prometheus, an archive, or both."""
+
+    def __init__(self, target: TargetFlags, archive: str | None) -> None:
+        self._archive, self._clusters = archive, Clusters(target.cluster_label, target.cluster or "")
+        self._store: QueryStore | None = None
+        self.why_no_store = ""
+        session = Session(target)
+        try:
+            self._store = session.need_prometheus("report")
+        except GpuledgerError as error:
+            if archive is None or target.prometheus:
+                raise
+            self.why_no_store = str(error)
+
+    @property
+    def provenance(self) -> Provenance:
+        if self._store is None:
+            return Provenance(archive=self._archive or "")
+        return Provenance(self._store.name, self._archive or "", partial(retention_remark, self._store))
+
+    def read(self, period: Period, detail: Detail, doing: str) -> Entries:
+        store, clusters, track = self._store, self._clusters, output.progress(doing)
+        live = None if store is None else partial(read_entries, store, clusters=clusters, detail=detail, track=track)
+        return gather(live, self._archive, period, clusters, store)
 
 
-def _fit_blocks(fits: Sequence[Fit]) -> Iterator[Block]:
-    columns = [name("JOB"), *map(number, ("HELD_H", "BUSY_P95", "MEM_PEAK")), Column("CANDIDATE")]
-    table = Table([*columns, number("WOULD_FREE"), number("COVERED")])
-    for fit in fits:
-        figures = (f"{fit.hours:.1f}", formatting.percent(fit.busy_p95), formatting.gib(fit.memory_peak))
-        table.add(
-            "/".join(fit.key),
-            *figures,
-            fit.candidate.name if fit.candidate else "",
-            formatting.cards(fit.cards_freed),
-            f"{fit.coverage:.0%}",
-        )
-    yield from (table, "") if fits else ()
-    freed = sum(fit.cards_freed for fit in fits)
-    yield (
-        f"Moving these would free {freed:.2f} cards on average."
-        if fits
-        else "No job on whole cards would fit a part of one."
-    )
+def _print_html(ledger: _Ledger, entries: Entries, report: Report, terms: Terms, fits: list[Fit] | None) -> None:
+    from gpuledger.cli.render.report_html import render_html
+    from gpuledger.report.summary import period_before, summarise
+
+    try:
+        earlier = ledger.read(period_before(report.period), Detail.NONE, "Adding up the period before")
+        summary = summarise(entries, earlier, report.period, report.namespace, terms.tariff)
+    except GpuledgerError as error:
+        report.notes.append(f"The period before could not be read, so there is no comparison: {error}")
+        summary = summarise(entries, None, report.period, report.namespace, terms.tariff)
+    print(render_html(report, fits, summary))
+    for note in report.notes:
+        output.note(note)
 
 
-def _blocks(report: Report) -> Iterator[Block]:
-    table = Table([name(report.by.upper()), *(number(_FIGURES[figure][1]) for figure in _figures(report))])
-    for rows, style, missing in (
-        (report.rows, "", formatting.UNKNOWN),
-        (report.remainder, "dim", Cell("")),
-        ([report.total], "bold", formatting.UNKNOWN),
-    ):
-        for row in rows:
-            values = (formatting.rounded(getattr(row, figure), 2) for figure in _figures(report))
-            table.add(row.name, *(missing if value is None else f"{value:.2f}" for value in values), style=style)
-    yield table
-    if report.remainder:
-        yield Paragraph(
-            "The total is the cluster's capacity. Busy time and energy under (unallocated) are no container's.", "dim"
-        )
-
-
-def _page(report: Report, fits: Sequence[Fit] | None) -> Page:
-    heading = f"GPU-hours from {format_moment(report.covered.start)} to {format_moment(report.covered.end)}"
-    rows = [_row_data(row, report) for row in (*report.rows, *report.remainder)]
-    data = {
-        "by": report.by,
-        **{key: datetime.fromtimestamp(moment, UTC).isoformat() for key, moment in report.covered._asdict().items()},
-        "rows": rows,
-        "total": _row_data(report.total, report),
-        "notes": report.notes,
-    }
-    if fits is None:
-        all_rows = [*rows, _row_data(report.total, report)]
-        return Page(
-            lambda: [heading, "", *_blocks(report)], lambda: data, list(all_rows[-1]), lambda: all_rows, report.notes
-        )
-    fitting = list(map(_fit_data, fits))
-    return Page(
-        lambda: [heading, "", *_fit_blocks(fits)],
-        lambda: data | {"fit": fitting},
-        _FIT_COLUMNS,
-        lambda: fitting,
-        report.notes,
-    )
-
-
-def run(target: TargetFlags, flags: ReportFlags) -> None:
-    now = time.time()
-    since, until = (
-        checked("--since", parse_moment, flags.since, now),
-        checked("--until", parse_moment, flags.until, now),
-    )
-    period, prices = Period(int(since), int(min(until, now))), checked("--price", parse_prices, flags.price or ())
-    if period.seconds <= 0:
-        raise GpuledgerError(f"--since ({format_moment(since)}) must be before --until ({format_moment(period.end)})")
-    session = Session(target)
-    prometheus, namespace = session.need_prometheus("report"), session.namespace(all_by_default=True)
+def run(target: TargetFlags, flags: ReportFlags) -> int:
+    """Returns the exit status."""
+    notes: list[str] = []
+    by, is_html = checked("--by", parse_groupings, flags.by or "queue"), flags.output == "html"
+    period, tariff = _period(flags, time.time(), notes), _tariff(flags, notes)
+    namespace = "" if target.all_namespaces else target.namespace or ""
     match = {"namespace": namespace} if namespace else {}
-    report = build_report(prometheus, flags.by, period, match, prices, output.progress("Adding up"))
-    fits = find_fits(prometheus, report.covered, match, output.progress("Sizing jobs")) if flags.fit else None
-    if flags.output == "html":
-        from gpuledger.cli.render.report_html import render_html
+    terms = Terms(by, match, tariff, ChargeBasis(flags.charge), flags.spread_unallocated, has_days=is_html)
+    detail = Detail.ALL if is_html else Detail.NONE
+    detail |= (Detail.TEAM if "team" in by else Detail.NONE) | (Detail.SIZE if flags.fit else Detail.NONE)
 
-        print(render_html(report, fits))
+    ledger = _Ledger(target, flags.archive)
+    try:
+        entries = ledger.read(period, detail, "Adding up")
+        report = report_of(entries, period, terms, ledger.provenance)
+    except GpuledgerError:
+        for note in notes:  # a minute may well have no data
+            output.note(note)
+        raise
+    report.notes += notes
+    if ledger.why_no_store and any(gap.cause == Cause.NO_DATA for gap in report.coverage.lacking):
+        report.notes.append(f"Only the archive was read: {ledger.why_no_store}")
+    fits = fits_of(entries, report.covered, namespace, tariff) if flags.fit else None
+    if is_html:
+        _print_html(ledger, entries, report, terms, fits)
     else:
-        output.show(_page(report, fits), flags.output)
+        output.show(report_page(report, terms, fits, flags.output), flags.output)
+    if flags.strict and report.coverage.lacking:
+        output.note(f"error: --strict, and a part of the period is lacking. {report.coverage.sentence}")
+        return 2
+    return 0

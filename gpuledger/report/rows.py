@@ -108,6 +108,7 @@ class Report:
     namespace: str = ""  # with one, the total is not the capacity, although there may be a remainder
     charge: str = "held"
     capacity_cost: float | None = None  # of every hour of every card
+    clusters: list[str] = field(default_factory=list)
 
     @property
     def total(self) -> Row:

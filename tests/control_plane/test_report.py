@@ -13,9 +13,9 @@ import pytest
 from gpuledger.reader.export.exposition import render
 from gpuledger.schema import CONTAINER_METRICS, PREFIX, QUEUE_METRICS
 from gpuledger.simulator.machine import GIB
-from tests.testbed import report_replies
+from tests.testbed import report_history
 from tests.testbed.objects import cards, container, pod, stored
-from tests.testbed.processes import run
+from tests.testbed.processes import ROOT, run
 from tests.testbed.prometheus import History
 from tests.testbed.simulated import Node
 
@@ -196,9 +196,14 @@ def test_hours_in_which_the_kubelet_was_away_are_unobserved_and_not_unallocated(
     assert hours == {name: pytest.approx(figures, abs=0.02) for name, figures in expected.items()}
 
 
-def test_the_unit_tests_pass_on_the_real_prometheus_and_their_recorded_replies_are_current(tmp_path):
-    tests, replies = report_replies.record(tmp_path)
+def test_the_commands_unit_tests_pass_on_the_real_prometheus(tmp_path):
+    with report_history.scraped_into(History()).served(tmp_path) as url:
+        tests = run(
+            "pytest",
+            "-q",
+            "-p",
+            "no:cacheprovider",
+            ROOT / "tests/unit/report/test_command.py",
+            **{report_history.LIVE: url},
+        )
     assert tests.returncode == 0, tests.stdout + tests.stderr
-    recorded, stale = report_replies.recorded(), "the recorded replies are stale: run `make report-replies`"
-    assert recorded.keys() == replies.keys(), stale
-    assert report_replies.figures(recorded) == pytest.approx(report_replies.figures(replies), rel=0, abs=0.001), stale

@@ -1,7 +1,16 @@
-"""Thirty simulated hours on two nodes, and what a report of them must say. Times are hours since EPOCH."""
+"""Thirty simulated hours on two nodes, and what a report of them must say. Times are hours since EPOCH.
 
+The real readers take most of a minute to live through them, so their scrapes are kept in a file. After a change to the
+history, run this as a program.
+"""
+
+import gzip
+import json
+import logging
+import tempfile
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -9,11 +18,13 @@ import pytest
 from gpuledger.reader.export.exposition import render
 from gpuledger.simulator.machine import GIB, Gpu
 from tests.testbed.objects import cards, container, owner, pod, stored
-from tests.testbed.prometheus import History
+from tests.testbed.processes import ROOT
 from tests.testbed.simulated import Node
 
+SCRAPES = ROOT / "tests/unit/report/scrapes.json.gz"
+LIVE = "REPORT_TESTS_PROMETHEUS"  # where this variable is set, the tests ask that URL and not a simulated store
 EPOCH = int(datetime(2025, 3, 3, tzinfo=UTC).timestamp())
-HOURS = 30  # more than one of the days in which a report is added up
+HOURS = 30
 STEP = 0.25  # everything happens on this grid
 WHOLE, SLICED = "two-h100", "one-l40s"
 CARDS, REPLICAS, PRICE = {WHOLE: 2, SLICED: 1}, {WHOLE: 1, SLICED: 4}, {WHOLE: 4, SLICED: 1}
@@ -64,6 +75,8 @@ def steps(since=0, until=HOURS):
 
 
 def _row_of(job, by):
+    if job is NEVER_SCRAPED and by in ("job", "user"):
+        return "(jobs never scraped)"
     return f"{job.namespace}/Job/{job.name}" if by == "job" else getattr(job, by)
 
 
@@ -76,9 +89,7 @@ def _step(node, hour, by, namespace):
     is_blind = node == WHOLE and during(DRIVER_FAILS, hour)
     for job in jobs:
         energy = IDLE_KW * job.share + BUSY_KW * job.duty
-        if job is NEVER_SCRAPED and by in ("job", "user"):
-            yield "(jobs never scraped)", {"held": job.share}
-        elif is_blind:
+        if is_blind:
             yield _row_of(job, by), {"held": job.share, "unknown": job.share}
             yield "(unallocated)", {"energy": energy}  # the card's meter ran on
         else:
@@ -120,13 +131,11 @@ class _Cluster:
         }
         self.readers = {name: node.start_reader() for name, node in self.nodes.items()}
         self.reader_pods = dict.fromkeys(self.nodes, "first")
-        self.history, self.pods, self.host_process = History(), {}, None
+        self.scrapes, self.pods, self.host_process = [], {}, None
 
     def scrape(self, hour):
         for name, reader in self.readers.items():
-            for scrape_job in ("gpuledger", "annotated-pods"):  # as where two jobs find the same pods
-                instance = f"{name}-{self.reader_pods[name]}"
-                self.history.scrape(render(reader), EPOCH + hour * 3600, instance, scrape_job)
+            self.scrapes.append((render(reader).decode(), EPOCH + hour * 3600, f"{name}-{self.reader_pods[name]}"))
 
     def _start(self, job):
         node, replicas = self.nodes[job.node], round(job.share * REPLICAS[job.node])
@@ -183,4 +192,17 @@ def play(folder):
         if (hour + STEP).is_integer():
             cluster.scrape(hour + STEP)
     cluster.check_the_plan_was_played()
-    return cluster.history
+    return cluster.scrapes
+
+
+def scraped_into(store):
+    for exposition, moment, instance in json.loads(gzip.decompress(SCRAPES.read_bytes())):
+        for job in ("gpuledger", "annotated-pods"):  # as where two jobs find the same pods
+            store.scrape(exposition.encode(), moment, instance=instance, job=job)
+    return store
+
+
+if __name__ == "__main__":
+    logging.disable()  # the readers warn of the faults that are planted for them
+    with tempfile.TemporaryDirectory() as scratch:
+        SCRAPES.write_bytes(gzip.compress(json.dumps(play(Path(scratch)), indent=0).encode(), mtime=0))

@@ -61,7 +61,7 @@ def flags_of(command):
 
 
 def test_every_flag_is_described():
-    assert flags_of(typer.main.get_command(app)) - quoted("cli", "audit") == {
+    assert flags_of(typer.main.get_command(app)) - quoted("cli", "audit", "report") == {
         "--version",
         "--install-completion",
         "--show-completion",

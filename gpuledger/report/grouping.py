@@ -1,0 +1,151 @@
+"""From sums of entries and their costs to a report's rows. Pure."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import cache
+
+from gpuledger.ledger.entries import EntryBasis, EntryKind
+from gpuledger.report.costs import Cost
+from gpuledger.report.rows import GROUPINGS, NONE, UNALLOCATED, UNOBSERVED, UNSEEN, Key, Row, RowKind
+from gpuledger.report.sums import Sum, owner_columns
+from gpuledger.report.terms import PLACES, ChargeBasis, Terms
+
+MARKERS = {RowKind.UNSCRAPED: UNSEEN, RowKind.UNALLOCATED: UNALLOCATED, RowKind.UNOBSERVED: UNOBSERVED}
+_OF_QUEUES = ("queue", "namespace")  # all that is known of a job that was never scraped
+_NOTHING = 1e-6  # hours; the error of a difference of floats
+_NEGLIGIBLE = 0.005  # hours; it shows as 0.00
+_USE = frozenset(("busy", "idle", "energy"))
+_BILLED = frozenset(("charged", "cost"))
+_ALL = _USE | _BILLED | {"held", "unknown"}
+
+
+def title_of(row: Row, grouping: str) -> str:
+    """Empty for a grouping that the row has no value for."""
+    if grouping == "job":
+        values = [row.labels.get(column) for column in GROUPINGS["job"]]
+        return ("/".join(filter(None, values)) or NONE) if "job_name" in row.labels else ""
+    if grouping not in row.labels:
+        return ""
+    value = row.labels[grouping]
+    return f"(unknown {grouping})" if value is None or (grouping == "model" and not value) else value or NONE
+
+
+@cache
+def _union(some: frozenset[str], more: frozenset[str]) -> frozenset[str]:
+    """Very many rows share a few sets."""
+    return some | more
+
+
+class _Rows:
+    def __init__(self, terms: Terms, has_spread_edge: bool) -> None:
+        self._terms, self._owners = terms, owner_columns(terms)
+        self._places = [column for column in terms.columns if column in PLACES]
+        self._day_of = cache(lambda moment: date.fromtimestamp(moment).isoformat())
+        self._hides_unscraped = not {*self._owners} <= {*_OF_QUEUES}
+        self._of_divided = _ALL if "day" in terms.by else frozenset(("cost",))
+        # The total of a gap is exact, so its parts are estimates only where something tells them apart.
+        self._of_spread = _BILLED if terms.charge == ChargeBasis.MAX or terms.tariff.changes else frozenset()
+        self._of_spread |= _ALL if has_spread_edge or "day" in terms.by else frozenset()
+        self._of_estimated = _USE if terms.charge == ChargeBasis.HELD else _USE | _BILLED
+        self.found: dict[tuple[object, ...], Row] = {}
+
+    def row(self, kind: RowKind, labels: Mapping[str, str | None]) -> Row:
+        identity = (kind, *labels.values())
+        return self.found.get(identity) or self.found.setdefault(identity, Row((), kind=kind, labels=labels))
+
+    def _row_of(self, each: Sum) -> Row:
+        labels: dict[str, str | None] = {}
+        if each.kind == EntryKind.CONTAINER or (each.kind == EntryKind.UNSCRAPED and not self._hides_unscraped):
+            kind, labels = RowKind.USAGE, dict(zip(self._owners, each.owner, strict=True))
+        elif each.kind == EntryKind.UNSCRAPED:
+            known = (pair for pair in zip(self._owners, each.owner, strict=True) if pair[0] in _OF_QUEUES)
+            kind, labels = RowKind.UNSCRAPED, {name: value for name, value in known if name in self._terms.by}
+        else:
+            kind = RowKind.UNALLOCATED if each.kind == EntryKind.UNALLOCATED else RowKind.UNOBSERVED
+        for place in self._places:
+            if place == "day":
+                labels[place] = self._day_of(each.moment)
+            elif place in self._terms.by or kind == RowKind.USAGE or "node" in self._terms.by:
+                labels[place] = getattr(each, place)
+        return self.row(kind, labels)
+
+    def add(self, each: Sum, cost: Cost) -> None:
+        row = self._row_of(each)
+        if row.kind == RowKind.UNOBSERVED:
+            self._add_unobserved(row, each)
+        else:
+            for figure in ("held", "busy", "idle", "unknown", "energy"):
+                row.add(figure, getattr(each, figure))
+            if each.lacks_busy:
+                row.partial = _union(row.partial, frozenset(("busy",)))
+            if each.lacks_energy:
+                row.partial = _union(row.partial, frozenset(("energy",)))
+        row.add("charged", cost.hours)
+        row.add("cost", cost.own)
+        if cost.spread is not None and cost.own is not None:
+            row.add("cost", cost.spread)
+            row.add("spread_cost", cost.spread)
+        if cost.rate and cost.rate not in row.rates:
+            row.rates |= {cost.rate}
+        self._note_estimates(row, each)
+
+    def _add_unobserved(self, row: Row, each: Sum) -> None:
+        row.add("unknown", each.unknown)
+        if not self._terms.match:
+            row.add("held", each.held or 0.0)
+            if each.kind == EntryKind.MISSING:
+                row.partial |= _BILLED | {"held"}
+
+    def _note_estimates(self, row: Row, each: Sum) -> None:
+        if each.basis == EntryBasis.SPREAD:
+            row.basis, row.estimated = each.basis, _union(row.estimated, self._of_spread)
+        elif each.basis == EntryBasis.ESTIMATED:
+            row.basis = each.basis if row.basis == EntryBasis.MEASURED else row.basis
+            row.estimated = _union(row.estimated, self._of_estimated)
+        if each.is_divided:
+            row.estimated = _union(row.estimated, self._of_divided)
+
+
+def _key(row: Row, by: Sequence[str]) -> Key:
+    if row.kind == RowKind.USAGE and by == ("job",):
+        return tuple(row.labels[column] or "" for column in GROUPINGS["job"])
+    if row.kind == RowKind.USAGE and len(by) == 1 and title_of(row, by[0]) == NONE:
+        return ("",)
+    return tuple(filter(None, (MARKERS.get(row.kind), *(title_of(row, grouping) for grouping in by))))
+
+
+def _name(rows: Sequence[Row], by: Sequence[str]) -> None:
+    for row in rows:
+        row.key = _key(row, by)
+    if "cluster" not in by and len({row.labels["cluster"] for row in rows if "cluster" in row.labels}) > 1:
+        namesakes = Counter((row.kind, row.key) for row in rows)
+        for row in rows:
+            if namesakes[row.kind, row.key] > 1 and "cluster" in row.labels:
+                marked = row.kind in MARKERS
+                row.key = (*row.key[:marked], title_of(row, "cluster"), *row.key[marked:])
+
+
+def rows_of(sums: Sequence[Sum], costs: Sequence[Cost], terms: Terms, has_spread_edge: bool) -> list[Row]:
+    """Those of jobs first, by day and then the largest first."""
+    grouped = _Rows(terms, has_spread_edge)
+    for each, cost in zip(sums, costs, strict=True):
+        if each.is_wanted:
+            grouped.add(each, cost)
+    rows = [
+        row
+        for row in grouped.found.values()
+        if max(row.held or 0, row.busy or 0, row.unknown or 0, row.energy or 0) > _NOTHING
+    ]
+    if not terms.match and not {*terms.by} & {*PLACES}:
+        for kind in {RowKind.UNALLOCATED, RowKind.UNOBSERVED} - {row.kind for row in rows}:
+            unknown = 0.0 if kind == RowKind.UNOBSERVED else None
+            rows.append(Row((), 0.0, unknown=unknown, cost=0.0 if terms.tariff else None, kind=kind, charged=0.0))
+    for row in rows:
+        if (row.unknown or 0) >= _NEGLIGIBLE:
+            row.partial = _union(row.partial, _USE)
+            if row.held is None and row.kind == RowKind.UNOBSERVED:
+                row.partial |= {"held"}
+    _name(rows, terms.by)
+    order = {kind: number for number, kind in enumerate(RowKind)}
+    return sorted(rows, key=lambda row: (order[row.kind], row.labels.get("day", ""), -round(row.held or 0, 7), row.key))

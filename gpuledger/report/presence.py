@@ -1,0 +1,143 @@
+"""Where and when there are entries, and where they say that something is lacking. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpuledger.ledger.entries import Entries
+from gpuledger.report.coverage import Cause, Coverage, Gap, Stay
+from gpuledger.sources.period import LATE_DATA, Period
+
+_TOUCHING = 1  # seconds; times that are this near are the same
+
+# An entry of a few unobserved seconds may have the times of its whole hour. It would blur an outage beside it.
+# The filters are two, since each alone lets a Parquet file's statistics skip nearly all of it.
+_GAPS = f"""
+WITH of_cards AS (
+    SELECT kind AS cause, cluster, node, gpu_uuid, start_time, end_time, sum(unknown_seconds) AS seconds
+    FROM entries WHERE kind IN ('missing', 'unobserved') GROUP BY ALL
+    HAVING kind = 'missing' OR seconds > least(60, (end_time - start_time) / 2)
+    UNION ALL
+    SELECT 'spread', cluster, node, '', start_time, end_time, sum(held_seconds)
+    FROM entries WHERE basis = 'spread' AND kind NOT IN ('missing', 'unobserved') GROUP BY ALL
+), of_nodes AS (
+    SELECT cause, cluster, node, start_time, end_time, sum(seconds) AS total, max(seconds) AS longest
+    FROM of_cards GROUP BY ALL
+), marked AS (
+    SELECT *, coalesce(start_time > max(end_time) OVER earlier + {_TOUCHING}, true) AS is_first FROM of_nodes
+    WINDOW earlier AS (
+        PARTITION BY cause, cluster, node ORDER BY start_time, end_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    )
+), numbered AS (
+    SELECT *, count_if(is_first) OVER (PARTITION BY cause, cluster, node ORDER BY start_time, end_time) AS number
+    FROM marked
+)
+SELECT cause, cluster, node, min(start_time) AS since, max(end_time) AS until, coalesce(sum(total), 0)
+FROM numbered GROUP BY cause, cluster, node, number
+HAVING cause <> 'unobserved' OR least(sum(longest), until - since) > {LATE_DATA}
+ORDER BY since, cluster, node, cause
+"""
+
+
+class Extent(NamedTuple):
+    start: float
+    end: float
+
+
+class Capacity(NamedTuple):
+    """In seconds of a card."""
+
+    known: float
+    unobserved: float  # a part of the known
+
+
+@dataclass
+class Presence:
+    period: Period
+    hours: dict[str, dict[int, Extent]]  # by cluster; the part of each hour that has data
+    nodes: dict[tuple[str, str], Extent]  # by cluster and name
+    gaps: dict[Gap, float]  # and the seconds of a card in each
+
+    @property
+    def clusters(self) -> list[str]:
+        return sorted(self.hours)
+
+    @property
+    def covered(self) -> Period:
+        first, last = min(span.start for span in self.nodes.values()), max(span.end for span in self.nodes.values())
+        return Period(max(int(first), self.period.start), min(-int(-last // 1), self.period.end))
+
+    def is_at_an_edge(self, gap: Gap) -> bool:
+        return gap.start <= self.period.start + _TOUCHING or gap.end >= self.period.end - _TOUCHING
+
+    @property
+    def has_spread_edge(self) -> bool:
+        return any(gap.cause == Cause.SPREAD and self.is_at_an_edge(gap) for gap in self.gaps)
+
+    def _holes(self, cluster: str) -> Iterator[Gap]:
+        reached: float = self.period.start
+        for start, end in [*sorted(self.hours[cluster].values()), (self.period.end, self.period.end)]:
+            if start > reached:
+                yield Gap(Cause.NO_DATA, cluster, "", reached, start)
+            reached = max(reached, end)
+
+    def _stays(self) -> Iterator[Stay]:
+        missing = defaultdict(list)
+        for gap in self.gaps:
+            if gap.cause == Cause.MISSING:
+                missing[gap.cluster, gap.node].append(gap)
+        ends = {
+            cluster: (min(each.values()).start, max(each.values()).end) for cluster, each in self.hours.items() if each
+        }
+        for (cluster, node), (came, went) in sorted(self.nodes.items()):
+            first, last = ends[cluster]
+            # A node that is missing is not known to have gone.
+            has_come = came > first + LATE_DATA and not any(gap.start < came for gap in missing[cluster, node])
+            has_gone = went < last - LATE_DATA and not any(gap.end > went for gap in missing[cluster, node])
+            if has_come or has_gone:
+                yield Stay(cluster, node, came if has_come else None, went if has_gone else None)
+
+    def coverage(self, capacities: dict[str, Capacity]) -> Coverage:
+        """While a cluster has no data, it is taken to have had its mean number of cards."""
+        holes = {cluster: list(self._holes(cluster)) for cluster in self.clusters}
+        lacking = [hole for each in holes.values() for hole in each if hole.end - hole.start > LATE_DATA]
+        bridged, seen, expected = [], 0.0, 0.0
+        for cluster, (known, unobserved) in capacities.items():
+            with_data = self.period.seconds - sum(hole.end - hole.start for hole in holes[cluster])
+            seen += known - unobserved
+            expected += known * self.period.seconds / with_data if with_data > 0 else 0
+        for gap, seconds in self.gaps.items():
+            if gap.cause == Cause.SPREAD and not self.is_at_an_edge(gap):
+                bridged.append(gap)
+                continue
+            lacking.append(gap)
+            if gap.cause == Cause.SPREAD:
+                seen -= seconds
+            elif gap.cause == Cause.MISSING:
+                expected += seconds * (_part_outside(gap, holes[gap.cluster]) if self.hours[gap.cluster] else 1)
+        ratio = min(max(seen / expected, 0), 1) if expected else 0.0
+        lacking.sort(key=lambda gap: gap.start)
+        return Coverage(ratio, tuple(lacking), tuple(bridged), tuple(self._stays()))
+
+
+def _part_outside(gap: Gap, holes: Sequence[Gap]) -> float:
+    inside = sum(max(min(gap.end, hole.end) - max(gap.start, hole.start), 0) for hole in holes)
+    return 1 - inside / (gap.end - gap.start) if inside else 1
+
+
+def presence_of(entries: Entries, period: Period) -> Presence:
+    gaps = {Gap(Cause(cause), *place): seconds for cause, *place, seconds in entries.query(_GAPS)}
+    clusters = [cluster for (cluster,) in entries.query("SELECT DISTINCT cluster FROM entries")]
+    presence = Presence(period, {}, {}, gaps)
+    # DuckDB groups by one column twice as fast as by two, and each filter has its price.
+    filters = ["cluster = $1"] if len(clusters) > 1 else []
+    filters += ["kind <> 'missing'"] if any(gap.cause == Cause.MISSING for gap in gaps) else []
+    spans = f"min(start_time), max(end_time) FROM entries WHERE {' AND '.join(filters) or 'true'} GROUP BY ALL"
+    for cluster in clusters:
+        given = [cluster] if len(clusters) > 1 else []
+        presence.hours[cluster] = {hour: Extent(*span) for hour, *span in entries.query(f"SELECT hour, {spans}", given)}
+        presence.nodes |= {
+            (cluster, node): Extent(*span) for node, *span in entries.query(f"SELECT node, {spans}", given)
+        }
+    return presence

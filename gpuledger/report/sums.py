@@ -1,0 +1,141 @@
+"""The one pass that adds up the entries, into as few groups as a report's terms allow. Pure."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+from gpuledger.ledger.entries import HOUR, TEXTS, Entries
+from gpuledger.report.presence import Presence
+from gpuledger.report.terms import PLACES, ChargeBasis, Terms
+from gpuledger.sources.period import Period
+
+_KWH = 3.6e6
+# Held time whose use is not known is charged as held.
+_CHARGED = {
+    ChargeBasis.HELD: "held_seconds",
+    ChargeBasis.BUSY: "coalesce(busy_seconds + coalesce(unknown_seconds, 0), held_seconds)",
+    ChargeBasis.MAX: "greatest(held_seconds, busy_seconds)",
+}
+# The part of an entry that lies between `since` and `until`.
+_PART = """CASE
+    WHEN NOT is_divided THEN 1
+    WHEN end_time > start_time THEN (least(end_time, until) - greatest(start_time, since)) / (end_time - start_time)
+    ELSE (start_time >= since AND start_time < until)::INTEGER
+END"""
+
+
+class Sum(NamedTuple):
+    """Of entries that have one price. Hours of a whole card, and kWh."""
+
+    owner: tuple[str | None, ...]  # the values of `owner_columns`
+    kind: str
+    basis: str
+    is_wanted: bool  # it has the values of the terms' match
+    cluster: str
+    model: str  # these three are told only where the terms need them
+    node: str
+    moment: float
+    is_divided: bool  # a day or a price begins inside its hour
+    held: float | None
+    busy: float | None
+    idle: float | None
+    unknown: float | None
+    energy: float | None
+    charged: float | None
+    lacks_busy: bool
+    lacks_energy: bool
+
+
+def owner_columns(terms: Terms) -> list[str]:
+    return [column for column in terms.columns if column not in PLACES]
+
+
+def day_starts(period: Period) -> list[int]:
+    """The period's start, and each local midnight in it."""
+    first, last = date.fromtimestamp(period.start), date.fromtimestamp(period.end - 1)
+    later = (first + timedelta(days + 1) for days in range((last - first).days))
+    return [period.start, *(int(datetime.combine(day, time()).timestamp()) for day in later)]
+
+
+def _pieces(presence: Presence, starts: list[float]) -> Iterator[tuple[int, float, float, float, bool]]:
+    """Each hour, cut at the `starts` in it: the hour, the piece's times, and the last start that is not after it."""
+    first, last = presence.period
+    for hour in range(first - first % HOUR, last, HOUR):
+        since, until = max(hour, first), min(hour + HOUR, last)
+        after = bisect_right(starts, since)
+        inside = starts[after : bisect_left(starts, until)]
+        for start, (begins, ends) in zip([starts[after - 1], *inside], pairwise([since, *inside, until]), strict=True):
+            yield hour, begins, ends, start, bool(inside)
+
+
+class _Query:
+    def __init__(self, presence: Presence, terms: Terms) -> None:
+        self.parameters: dict[str, object] = {}
+        self.tables, self.weight, self.filter = "entries", "", "true"
+        has_several = len(presence.clusters) > 1
+        matches = [f'"{name}" = {self._bind(value)}' for name, value in terms.match.items()]
+        self.keys = [
+            *(f'"{column}"' for column in owner_columns(terms)),
+            "kind",
+            "basis",
+            " AND ".join(matches) or "true",
+            "cluster" if has_several else self._bind(presence.clusters[0]),
+            "model" if terms.tariff or "model" in terms.by else "''",
+        ]
+        self.unlisted_keys: list[str] = []
+        self._by_node(presence, terms)
+        self._by_time(presence, terms)
+
+    def _bind(self, value: object) -> str:
+        self.parameters[name := f"value_{len(self.parameters)}"] = value
+        return f"${name}"
+
+    def _join(self, how: str, columns: tuple[str, ...], rows: list[tuple[object, ...]]) -> None:
+        listed = zip(columns, zip(*rows, strict=True), strict=True)
+        table = ", ".join(f"unnest({self._bind(list(values))}) AS {column}" for column, values in listed)
+        self.tables += f" {how} (SELECT {table}) USING ({columns[0]})"
+
+    def _by_node(self, presence: Presence, terms: Terms) -> None:
+        if "node" in terms.by or not terms.tariff.is_by_node:
+            self.keys.append("node" if "node" in terms.by else "''")
+            return
+        # Nodes that have the same prices are one group, and any of them stands for it.
+        numbers: dict[frozenset[str], int] = {}
+        names = {node for _, node in presence.nodes} | {gap.node for gap in presence.gaps}
+        rows = [(node, numbers.setdefault(terms.tariff.patterns_of(node), len(numbers))) for node in names]
+        self._join("LEFT JOIN", ("node", "patterns"), [*rows])
+        self.keys.append("any_value(node)")
+        self.unlisted_keys.append("patterns")
+
+    def _by_time(self, presence: Presence, terms: Terms) -> None:
+        period = presence.period
+        starts: set[float] = {period.start, *(at for at in terms.tariff.changes if period.start < at < period.end)}
+        starts.update(day_starts(period) if "day" in terms.by else ())
+        if len(starts) == 1:
+            self.keys += [self._bind(period.start), "false"]
+            return
+        pieces = list(_pieces(presence, sorted(starts)))
+        self._join("JOIN", ("hour", "since", "until", "moment", "is_divided"), [*pieces])
+        self.keys += ["moment", "is_divided"]
+        if any(is_divided for *_, is_divided in pieces):
+            self.weight, self.filter = f" * {_PART}", f"{_PART} > 0"
+
+    def text(self, charge: ChargeBasis) -> str:
+        figures = [
+            *(f"sum({name}_seconds{self.weight}) / {HOUR}" for name in ("held", "busy", "idle", "unknown")),
+            f"sum(energy_joules{self.weight}) / {_KWH}",
+            f"sum({_CHARGED[charge]}{self.weight}) / {HOUR}",
+            *(f"count({name}) < count(*)" for name in ("busy_seconds", "energy_joules")),
+        ]
+        columns = ", ".join([*self.keys, *figures, *self.unlisted_keys])
+        return f"SELECT {columns} FROM {self.tables} WHERE {self.filter} GROUP BY ALL"
+
+
+def sums_of(entries: Entries, presence: Presence, terms: Terms) -> list[Sum]:
+    if unknown := terms.match.keys() - {*TEXTS}:
+        raise ValueError(f"an entry has no {', '.join(sorted(unknown))}")
+    query, start = _Query(presence, terms), len(owner_columns(terms))
+    end = start + len(Sum._fields) - 1
+    return [Sum(row[:start], *row[start:end]) for row in entries.query(query.text(terms.charge), query.parameters)]
