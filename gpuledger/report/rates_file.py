@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import re
 import unicodedata
@@ -9,8 +10,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import NamedTuple
-
-import charset_normalizer
 
 from gpuledger.errors import GpuledgerError
 from gpuledger.report.currency import named_currency, one_currency
@@ -54,6 +53,14 @@ def _at(line: int) -> Iterator[None]:
         yield
     except (ValueError, csv.Error) as error:
         raise _LineError(line, error) from error
+
+
+def _text(data: bytes) -> str:
+    """Not by statistics: in so short a file they take the UTF-8 of a euro sign for three other letters."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
 
 
 def _tidy(cell: str) -> str:
@@ -123,7 +130,8 @@ class _Sheet:
     def _check_width(self, line: _Line) -> None:
         """A decimal comma that is not in quotes makes two cells of a price."""
         titles, (price,) = self._titles.cells, self._header.columns["price"]
-        is_split = re.fullmatch(r"[^.,]*\d,\d+\D*", self._separator.join(line.cells[price : price + 2]))
+        cells = line.cells[price : price + 2]
+        is_split = self._separator == "," and len(cells) == 2 and re.fullmatch(r"[^.,]*\d,\d+\D*", ",".join(cells))
         has_no_title = price + 1 >= len(titles) or not titles[price + 1]
         if is_split and (has_no_title or len(line.cells) > len(titles)):
             raise ValueError("a comma parts the price in two; write it like 2.50")
@@ -140,7 +148,7 @@ class _Sheet:
             math.inf if _NO_DATE.fullmatch(end) else parse_date(end, self._orders, is_end=True),
             line.number,
         )
-        if rate.model and not words(rate.model).strip():
+        if rate.model.startswith("#") or (rate.model and not words(rate.model).strip()):
             raise ValueError(f"{model!r} is not a model; write it like H100, or * for any")
         if rate.end <= rate.start:
             raise ValueError(f"it ends ({end}) before it starts ({start})")
@@ -169,13 +177,10 @@ class _Sheet:
 def parse_rates(name: str, data: bytes) -> RatesFile:
     if len(data) > MAX_BYTES:
         raise GpuledgerError(f"{name} is larger than {MAX_BYTES // 1024**2} MiB, the limit for a file of rates")
-    text = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1
-    ).best()
-    if text is None or data.startswith(_WORKBOOKS):
+    if data.startswith(_WORKBOOKS):
         raise GpuledgerError(f"{name} is not a CSV file: save it as CSV in UTF-8")
     try:
-        sheet = _Sheet(str(text))
+        sheet = _Sheet(_text(data))
         rates, unread = sheet.rates(), sheet.unread_titles()
     except _LineError as error:
         raise GpuledgerError(f"{name}, line {error.args[0]}: {error.args[1]}") from error
