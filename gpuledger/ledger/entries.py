@@ -72,39 +72,46 @@ COLUMN_TYPES = {name: "VARCHAR" if name in TEXTS else "BIGINT" if name == "hour"
 NUMBERS = tuple(name for name in _FIELDS if name not in TEXTS)
 
 
+class Texts(NamedTuple):
+    """Columns of text with few distinct rows. Entry i has row `which[i]`."""
+
+    columns: Mapping[str, Sequence[str | None]]
+    which: NDArray[np.int64]
+
+
+def _array(texts: Sequence[str | None]) -> NDArray[np.object_]:
+    """DuckDB takes a member of an enum for some other object."""
+    return np.array([text and str(text) for text in texts], dtype=object)
+
+
 class Entries:
     """Any number of entries, as the SQL view `entries`, and what their reader should know of how they were got."""
 
     def __init__(self, rows: Iterable[Entry] = ()) -> None:
         self.notes: list[str] = []
         self.database = duckdb.connect(config={"autoinstall_known_extensions": False})
-        columns = ", ".join(f'"{name}" {kind}' for name, kind in COLUMN_TYPES.items())
+        defaults = {name: f" DEFAULT '{Entry._field_defaults[name]}'" for name in TEXTS}
+        columns = ", ".join(f'"{name}" {kind}{defaults.get(name, "")}' for name, kind in COLUMN_TYPES.items())
         self.database.execute(f"SET enable_progress_bar = false; CREATE TABLE added ({columns})")
         self.select("FROM added")
         if listed := list(rows):
-            self.add(
-                [[getattr(row, name) for name in TEXTS] for row in listed],
-                np.arange(len(listed)),
-                {name: np.array([getattr(row, name) for row in listed], dtype=float) for name in NUMBERS},
-            )
+            given = dict(zip(_FIELDS, zip(*listed, strict=True), strict=True))
+            texts = Texts({name: given[name] for name in TEXTS}, np.arange(len(listed)))
+            self.add([texts], {name: np.array(given[name], dtype=float) for name in NUMBERS})
 
-    def add(
-        self,
-        texts: Sequence[Sequence[str | None]],
-        which: NDArray[np.int64],
-        numbers: Mapping[str, NDArray[np.float64]],
-    ) -> None:
-        """Into the table `added`. Entry i has the `texts[which[i]]`. A number that is NaN or left out is not known."""
-        if not len(which):
-            return
-        table = np.array([[text and str(text) for text in row] for row in texts], dtype=object)
-        distinct = {name: table[:, column].copy() for column, name in enumerate(TEXTS)}
-        self.database.register("new_texts", distinct | {"which": np.arange(len(table))})
-        self.database.register("new_numbers", {**numbers, "which": which})
-        self.database.execute(
-            "INSERT INTO added BY NAME SELECT * EXCLUDE which FROM new_numbers JOIN new_texts USING (which)"
-        )
-        self.database.unregister("new_texts").unregister("new_numbers")
+    def add(self, texts: Sequence[Texts], numbers: Mapping[str, NDArray[np.float64]]) -> None:
+        """Into the table `added`. A number that is NaN or left out is not known."""
+        keys = {f"key_{number}": each for number, each in enumerate(texts)}
+        tables: dict[str, dict[str, Any]] = {"numbers": {**numbers, **{key: each.which for key, each in keys.items()}}}
+        for key, (columns, _) in keys.items():
+            arrays = {name: _array(column) for name, column in columns.items()}
+            tables[f"of_{key}"] = arrays | {key: np.arange(max(map(len, columns.values())))}
+        for name, table in tables.items():
+            self.database.register(name, table)
+        joins = " ".join(f"JOIN of_{key} USING ({key})" for key in keys)
+        self.database.execute(f"INSERT INTO added BY NAME SELECT * EXCLUDE ({', '.join(keys)}) FROM numbers {joins}")
+        for name in tables:
+            self.database.unregister(name)
 
     def select(self, query: str) -> None:
         """From now on `entries` is this query, which has the columns of an Entry."""

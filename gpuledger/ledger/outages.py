@@ -9,7 +9,8 @@ import numpy as np
 from gpuledger.ledger.arrays import Floats, cut, ratio
 from gpuledger.ledger.cards import Run
 from gpuledger.ledger.entries import HOUR, EntryKind
-from gpuledger.ledger.posting import HELD, NOBODY, Books, Postings, figures_of
+from gpuledger.ledger.posting import NOBODY, Books, Postings, figures_of
+from gpuledger.ledger.rises import HELD
 from gpuledger.ledger.statements import Timeline
 from gpuledger.sources.period import DAY, LATE_DATA, Period
 

@@ -24,11 +24,9 @@ from gpuledger.ledger.arrays import (
 )
 from gpuledger.ledger.cards import CardTime
 from gpuledger.ledger.entries import EntryKind
-from gpuledger.ledger.rises import Rises
+from gpuledger.ledger.rises import HELD, LEAST_SECONDS, Rises
 
-HELD, BUSY, IDLE, UNKNOWN, ENERGY = range(5)
 NOBODY = -1
-_LEAST = 0.05  # seconds. Less is what rounding leaves of a difference between large counts
 _OVERLAP = 1.0
 
 
@@ -72,17 +70,6 @@ def shares_of(rises: Rises, seconds: Floats, stated: Floats) -> Floats:
     shown = greatest(rises.series[is_whole], rate[is_whole], len(stated))
     share: Floats = np.where(np.isnan(shown), np.fmax(stated, greatest(rises.series, rate, len(stated))), shown)
     return share[rises.series]
-
-
-def unscraped_rises(queues: Rises, containers: Rises, queue_of: Indexes) -> Rises:
-    """What a queue counted, and none of its containers was seen to. `queue_of` is by the container's series."""
-    keys = joined(queues.series, queues.segment)
-    order = keys.argsort()
-    row = positions(joined(queue_of[containers.series], containers.segment), keys[order])
-    seen = [totals(order[row[row >= 0]], column[row >= 0], len(keys)) for column in containers.amounts.T]
-    rest = (queues.amounts - np.column_stack(seen)).clip(min=0)
-    matters = (rest[:, [HELD, BUSY]] > _LEAST).any(axis=1)
-    return Rises(queues.series[matters], queues.segment[matters], rest[matters], queues.is_new[matters])
 
 
 class Books:
@@ -150,7 +137,7 @@ class Books:
         capacity = totals(self.cards.segment, self.cards.capacity, len(self.available))
         by_time = ratio(self.cards.capacity[row] * self._part_of_card, capacity[segment])
         by_room = ratio(available, np.maximum(self.available, self.unscraped * (self.unplaced == 0))[segment])
-        part = np.where(self.available[segment] > _LEAST, by_room, by_time)
+        part = np.where(self.available[segment] > LEAST_SECONDS, by_room, by_time)
         order = np.flatnonzero(part > 1e-9)
         order = order[segment[order].argsort()]
         firsts, afters = (np.searchsorted(segment[order], self._unscraped.segment, side) for side in ("left", "right"))
@@ -172,6 +159,6 @@ class Books:
             energy=cards.unattributed_energy[row] * self._part_of_card,
         )
         yield self._of_cards(EntryKind.UNALLOCATED, np.arange(len(row)), np.full(len(row), NOBODY), figures)
-        at = np.flatnonzero(unobserved > _LEAST)
+        at = np.flatnonzero(unobserved > LEAST_SECONDS)
         figures = figures_of(len(at), held=unobserved[at], unknown=unobserved[at])
         yield self._of_cards(EntryKind.UNOBSERVED, at, np.full(len(at), NOBODY), figures)

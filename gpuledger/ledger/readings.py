@@ -1,6 +1,6 @@
 """What the ledger reads of some nodes. Pure: the store is passed in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuledger.ledger.asking import LAST, MOST, P95, RAW, Grid, Points, Question, Scope, ask
@@ -47,14 +47,12 @@ class Gauges(NamedTuple):
 
 def read_counters(
     store: QueryStore, survey: Survey, scope: Scope, grid: Grid, metrics: Sequence[Metric]
-) -> Mapping[Metric, StoredCounter]:
+) -> list[StoredCounter]:
     spans = list(survey.raw_spans(dict.fromkeys(scope.nodes or survey.sightings, grid)))
     hourly = [scope.hourly(LAST, grid, metric.series) for metric in metrics]
     raw = [[each for part, span in spans for each in part.once(RAW, *span, metric.series)] for metric in metrics]
     answers = ask(store, [*hourly, *raw])
-    return {
-        metric: StoredCounter(answers[number], answers[len(metrics) + number]) for number, metric in enumerate(metrics)
-    }
+    return list(map(StoredCounter, answers[: len(metrics)], answers[len(metrics) :]))
 
 
 def read_gauges(store: QueryStore, scope: Scope, grid: Grid, detail: Detail) -> Gauges:

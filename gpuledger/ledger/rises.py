@@ -10,6 +10,9 @@ from gpuledger.ledger.asking import Points
 from gpuledger.ledger.statements import Timeline
 
 Key = tuple[str, ...]
+HELD, BUSY = 0, 1  # the first columns of a container's amounts, and of a queue's
+LEAST_SECONDS = 0.05  # less is what rounding leaves of a difference between large counts
+SLACK = 120.0  # seconds by which one counter may be ahead of another: a scrape can come between two queries
 _ROUNDING = 1e-3, 1e-9  # absolute, and relative. A counter that falls by more has begun anew
 
 
@@ -37,6 +40,7 @@ class Family:
         self._met: dict[tuple[str, ...], tuple[int, int]] = {}
         self._own = Numbering[Key]()
         self._series = np.zeros(0, dtype=np.int64)  # own labels and place, joined
+        self.keys: list[tuple[int, Key]] = []  # the place and the labels of each series that `rises` numbered
 
     def _identify(self, points: Points) -> tuple[Indexes, Indexes]:
         """The target and the own labels of each stored series. Several metrics have the same labels."""
@@ -70,14 +74,10 @@ class Family:
         own, statement = parted(rows)
         amounts, is_new = _differences(own, statement, values, self._timeline)
         self._series, series = np.unique(joined(own, self._timeline.place[statement]), return_inverse=True)
+        labels, (own, places) = list(self._own), parted(self._series)
+        self.keys = [(place, labels[number]) for number, place in zip(own.tolist(), places.tolist(), strict=True)]
         counts = ~self._timeline.is_first[statement]
         return Rises(series[counts], statement[counts], amounts[counts], is_new[counts])
-
-    @property
-    def keys(self) -> list[tuple[int, Key]]:
-        """The place and the labels of each series that `rises` numbered."""
-        labels, (own, places) = list(self._own), parted(self._series)
-        return [(place, labels[number]) for number, place in zip(own.tolist(), places.tolist(), strict=True)]
 
     def series_of(self, points: Points) -> Indexes:
         """For each stored series of a gauge. -1 is one that has no counters."""

@@ -78,19 +78,20 @@ class Survey:
     def look_closer(self, grids: Mapping[str, Grid], since: int) -> None:
         """At the hours with a restart in place, and those from `since` in which a life's scrapes begin or resume."""
         for node, sightings in self.sightings.items():
-            self.raw_hours[node].update(_unclear_hours(sightings, since))
+            self.raw_hours[node].update(_unclear_hours(sightings, self.targets, since))
             sightings[:] = [each for each in sightings if hour_before(each.slot) not in self.raw_hours[node]]
         spans = list(self.raw_spans(grids))
         names = (ROUND_TIME, START_TIME)
         answers = iter(ask(self._store, [scope.once(RAW, *span, name) for scope, span in spans for name in names]))
         for _, (start, _) in spans:
             rounds, lives = self._values(next(answers)), self._values(next(answers))
-            scrapes: dict[tuple[str, int], list[Sighting]] = defaultdict(list)
+            scrapes: dict[tuple[str, str, int], list[Sighting]] = defaultdict(list)
             for (target, time), round_time in rounds.items():
                 if time > start and (life := lives.get((target, time))) is not None:
                     scraped = Sighting(time, target, time, life, round_time, time, is_raw=True)
-                    scrapes[self.targets.all[target].stored_node, round(life)].append(scraped)
-            for (node, _), of_life in scrapes.items():
+                    of = self.targets.all[target]
+                    scrapes[of.stored_node, of.cluster, round(life)].append(scraped)
+            for (node, *_), of_life in scrapes.items():
                 self.sightings[node] += _in_slots(of_life, grids[node])
 
     def raw_spans(self, grids: Mapping[str, Grid]) -> Iterator[tuple[Scope, tuple[int, int]]]:
@@ -103,11 +104,11 @@ class Survey:
             yield from ((Scope(self.match, batch), span) for batch in batches(nodes, hours=400))
 
 
-def _unclear_hours(sightings: Iterable[Sighting], since: int) -> Iterator[int]:
-    by_life: dict[int, list[Sighting]] = defaultdict(list)
+def _unclear_hours(sightings: Iterable[Sighting], targets: Targets, since: int) -> Iterator[int]:
+    by_life: dict[tuple[str, int], list[Sighting]] = defaultdict(list)
     for each in sorted(sightings, key=lambda each: each.slot):
-        by_life[round(each.life)].append(each)
-    for life, of_life in by_life.items():
+        by_life[targets.all[each.target].cluster, round(each.life)].append(each)
+    for (_, life), of_life in by_life.items():
         if all(each.scraped is None for each in of_life):  # so nothing ties its clock to the store's
             yield hour_before(of_life[-1].slot)
         # How long it had lived is known by the node's clock alone.

@@ -85,6 +85,7 @@ class Prometheus:
 
     def _evaluate_range(self, expression: str, start: float, end: float, step: float) -> list[Json]:
         limits = {"start": f"{start:.3f}", "end": f"{end:.3f}", "step": f"{step:g}"}
+        limits["max_source_resolution"] = "0s"  # or Thanos may answer a long step with means of five minutes
         return mappings(self._get("query_range", _TIMEOUT, may_lack=False, query=expression, **limits), "result")
 
     def instant(self, expression: str, timeout: float = _TIMEOUT) -> list[Sample]:

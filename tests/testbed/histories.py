@@ -1,6 +1,6 @@
 """Histories worked out on paper: machines, their readers' lives, who held what, and how it was scraped.
 
-Times are hours since EPOCH. tests/unit/ledger/test_histories.py holds these series to those of the real reader.
+Times are hours since EPOCH. tests/unit/ledger/test_real_reader.py holds these series to those of the real reader.
 """
 
 from collections import Counter, defaultdict
@@ -212,8 +212,9 @@ def _exported(machine, life, rounds):
         labels |= {"gpu_uuid": machine.uuid(hold.card), "allocator": "device-plugin"}
         labels["sharing"] = "exclusive" if hold.share == 1 else "time-slicing"
         begun = rounds >= hold.span[0]
-        for metric, rate in zip(_OF_CONTAINERS, hold.rates, strict=True):
-            yield metric, labels, begun & (rounds <= hold.span[1] + CONTAINER_RETENTION / 3600), seconds_of(hold) * rate
+        kept = begun & (rounds <= hold.span[1] + CONTAINER_RETENTION / 3600)
+        for metric, rate in zip(_OF_CONTAINERS, hold.rates, strict=True) if kept.any() else ():
+            yield metric, labels, kept, seconds_of(hold) * rate
         yield Metric.HELD, labels, begun & (rounds <= hold.span[1]), hold.share
         yield Metric.INFO, labels | {"team": hold.team, "busy_basis": "measured"}, begun & (rounds <= hold.span[1]), 1
         accounts = queues[hold.namespace, hold.queue]
@@ -259,3 +260,29 @@ def errors(rows, truth, part=0.005, seconds=ROUND * 3600 * 3):
         if abs(rows[key][figure] - truth[key][figure])
         > max(part * abs(truth[key][figure]), seconds * (BUSY_WATTS if figure == "energy" else 1))
     }
+
+
+def hours(entries, *by, figure="held"):
+    """Those that are more than none, by these columns."""
+    rows = entries.query(
+        f"SELECT {', '.join(by)}, sum({figure}_seconds) / 3600 AS n FROM entries GROUP BY ALL HAVING n > 1e-4"
+    )
+    return {row[0] if len(by) == 1 else row[:-1]: row[-1] for row in rows}
+
+
+def spans(entries, where):
+    """From the first to the last of such entries, in hours, by node."""
+    edges = f"(min(start_time) - {EPOCH}) / 3600, (max(end_time) - {EPOCH}) / 3600"
+    return {
+        node: (start, end)
+        for node, start, end in entries.query(f"SELECT node, {edges} FROM entries WHERE {where} GROUP BY ALL")
+    }
+
+
+def rewritten(world, change):
+    """A store of the world's series. `change` takes each, and gives those to be stored in its place."""
+    store = SimulatedStore()
+    for series in world.series():
+        for name, labels, times, values in change(*series):
+            store.add(name, labels, times.tolist(), values.tolist())
+    return store

@@ -30,22 +30,31 @@ class History:
             f"{series} {float(value)!r} {moment:.3f}\n" for moment, value in zip(times, values, strict=True)
         )
 
-    @contextlib.contextmanager
-    def served(self, folder):
-        """Yields its URL."""
-        source, data, config = folder / "history.txt", folder / "data", folder / "prometheus.yml"
+    def backfill(self, folder):
+        """Adds it to the blocks of a Prometheus in this folder."""
+        source = folder / "history.txt"
         with source.open("w") as file:
             for lines in self._lines.values():
                 file.writelines(lines)
             file.write("# EOF\n")
-        config.write_text("{}")
-        backfill = ["promtool", "tsdb", "create-blocks-from", "--max-block-duration=400h", "openmetrics", source, data]
-        subprocess.run(backfill, check=True, stdout=subprocess.DEVNULL)
-        address = f"127.0.0.1:{free_port()}"
-        flags = (f"--config.file={config}", f"--storage.tsdb.path={data}", f"--web.listen-address={address}")
-        with running("prometheus", *flags, "--storage.tsdb.retention.time=30d"):
-            eventually(lambda: http_get(f"http://{address}/-/ready")[0] == 200, 60)
-            yield f"http://{address}"
+        command = ["promtool", "tsdb", "create-blocks-from", "--max-block-duration=400h", "openmetrics"]
+        subprocess.run([*command, source, folder / "data"], check=True, stdout=subprocess.DEVNULL)
+        source.unlink()
+
+    def served(self, folder):
+        """Yields its URL."""
+        self.backfill(folder)
+        return prometheus_on(folder)
+
+
+@contextlib.contextmanager
+def prometheus_on(folder, retention="30d"):
+    (config := folder / "prometheus.yml").write_text("{}")
+    address = f"127.0.0.1:{free_port()}"
+    flags = (f"--config.file={config}", f"--storage.tsdb.path={folder / 'data'}", f"--web.listen-address={address}")
+    with running("prometheus", *flags, f"--storage.tsdb.retention.time={retention}"):
+        eventually(lambda: http_get(f"http://{address}/-/ready")[0] == 200, 60)
+        yield f"http://{address}"
 
 
 @contextlib.contextmanager
