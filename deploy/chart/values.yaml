@@ -129,3 +129,45 @@ networkPolicy:
   reviewsFrom: []
   # The CLI scrapes through the API server, so list that beside Prometheus.
   metricsFrom: []
+
+# A CronJob that keeps the ledger for longer than Prometheus does (docs/archive.md).
+archive:
+  enabled: false
+  # An hour is written once it has been over for 15 minutes.
+  schedule: "20 * * * *"
+  # A run is ended after this long. The next one goes on from there.
+  activeDeadlineSeconds: 21600
+  # The one cluster to take from a store that has several, or the name for that of a store with no cluster label.
+  cluster: ""
+  clusterLabel: cluster
+  prometheus:
+    # For example http://prometheus-operated.monitoring:9090
+    url: ""
+    # A Secret with the key `token`, and one with the key `ca.crt`.
+    tokenSecret: ""
+    caSecret: ""
+    # For example {X-Scope-OrgID: gpus}
+    headers: {}
+  # Used unless there is a bucket.
+  volume:
+    # Empty: the chart makes a claim, which `helm uninstall` leaves in place.
+    existingClaim: ""
+    size: 10Gi
+    storageClassName: ""
+  bucket:
+    # s3://BUCKET/PREFIX
+    url: ""
+    # Empty: AWS.
+    endpoint: ""
+    region: ""
+    # A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Empty: the service account's or the node's role.
+    secretName: ""
+  # For example {eks.amazonaws.com/role-arn: ...}
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  priorityClassName: ""

@@ -158,6 +158,22 @@ def _report(flags: ReportFlags, target: TargetFlags) -> None:
     raise typer.Exit(report_command.run(target, flags))
 
 
+@app.command("archive")
+@with_groups
+def _archive(
+    target: TargetFlags,
+    archive: Annotated[str, option("--archive", help="A folder, or s3://BUCKET/PREFIX.", metavar="DIR|URL")],
+    since: Annotated[
+        str | None,
+        option("--since", help="Read each day from then on; else only what the archive lacks.", metavar="TIME"),
+    ] = None,
+) -> None:
+    """Keep the ledger as Parquet, for longer than Prometheus does."""
+    from gpuledger.cli import archive_command
+
+    raise typer.Exit(archive_command.run(target, archive, since))
+
+
 @app.command("explain")
 @with_groups
 def _explain(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from types import SimpleNamespace
 
 from gpuledger.errors import GpuledgerError
@@ -40,7 +41,7 @@ def hours(first, end, node="gpu-1", cluster="", card=None, kind="container"):
 
 
 def same(entries, expected):
-    assert entries.rows() == Entries(expected).rows()
+    assert Counter(entries.rows()) == Counter(expected)
 
 
 class Store:

@@ -43,8 +43,9 @@ class Bucket:
     def __init__(self, bucket: str, prefix: str) -> None:
         self._bucket, self._prefix = bucket, "".join(f"{part}/" for part in prefix.split("/") if part)
         self.name = f"s3://{bucket}/{self._prefix}".rstrip("/")
-        self._s3 = s3fs.S3FileSystem(skip_instance_cache=True, config_kwargs={"retries": {"total_max_attempts": 1}})
-        self._s3.retries = 4  # s3fs retries too, and the two would multiply
+        config = {"read_timeout": 60, "retries": {"total_max_attempts": 3, "mode": "standard"}}
+        self._s3 = s3fs.S3FileSystem(skip_instance_cache=True, config_kwargs=config)
+        self._s3.retries = 1  # botocore retries, and the two would multiply
         self._has_conditions = True
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The files of one archive."""
 
 import contextlib
+import functools
 import resource
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,13 @@ class DayFile(NamedTuple):
         return day_file.path_of(self.file)
 
 
+@functools.cache
+def _footer_reader() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    day_file.prepare(database)
+    return database
+
+
 def _allow_open(count: int) -> None:
     allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 2 * count + _SPARE_DESCRIPTORS  # DuckDB opens each once more
@@ -43,8 +51,7 @@ def _allow_open(count: int) -> None:
 class Archive:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        self._database = duckdb.connect(config={"autoinstall_known_extensions": False})
-        day_file.prepare(self._database)
+        self._database = _footer_reader()
         listed = storage.sizes()
         places = {path: partition_at(path) for path in listed if path.endswith(".parquet")}
         self.sizes = {place: listed[path] for path, place in places.items() if place}

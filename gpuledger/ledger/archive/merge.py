@@ -25,7 +25,8 @@ def improved(old: str, new: str, prorated: str = "false") -> str:
     no_less = " AND ".join(f"new.{name} > old.{name} - {SLACK}" for name in _KNOWN)
     more = " OR ".join(f"new.{name} > old.{name} + {SLACK}" for name in (*_KNOWN, "missing"))
     return f"""
-        SELECT {NODE_HOUR} FROM {_knowledge(new)} AS new LEFT JOIN {_knowledge(old)} AS old USING ({NODE_HOUR})
+        SELECT {NODE_HOUR}, old.present IS NOT NULL AS was_known
+        FROM {_knowledge(new)} AS new LEFT JOIN {_knowledge(old)} AS old USING ({NODE_HOUR})
         WHERE old.present IS NULL OR CASE
             WHEN {prorated} THEN new.present > 0.99 * old.present - {SLACK} ELSE {no_less} AND ({more})
         END"""

@@ -53,6 +53,18 @@ def name_of_unnamed(*sources: Cards) -> str:
     return next(iter(names), "")
 
 
+def renamed(stored: Cards, live: Cards, in_store: Iterable[str]) -> dict[str, str]:
+    """Names that stand for another. Two real names are one cluster only if neither source knows them both."""
+    found = {}
+    for name in stored.keys() - live.keys() - {"", *in_store}:
+        if len(others := set(sharing(stored[name], live)) - stored.keys() - {""}) == 1:
+            found[name] = others.pop()
+    unexplained = {name: cards for name, cards in live.items() if name not in found.values()}
+    if name := name_of_unnamed(stored, unexplained):
+        found[""] = found.get(name, name)
+    return found
+
+
 def by_cluster(files: Iterable[Contents], renamed: Mapping[str, str]) -> dict[str, dict[int, Contents]]:
     """By name and day. A file keeps its own name on a day that the other name has too."""
     days: dict[str, dict[int, Contents]] = defaultdict(dict)

@@ -18,9 +18,13 @@ def open_hours(files: Mapping[int, Contents], period: Period) -> dict[int, list[
         found[day] = [
             hour
             for bit, hour in enumerate(range(day, day + DAY, HOUR))
-            if period.start - HOUR < hour < period.end and (lacking >> bit & 1 or hour in cut)
+            if hour in hours_of(period) and (lacking >> bit & 1 or hour in cut)
         ]
     return found
+
+
+def hours_of(period: Period) -> range:
+    return range(period.start - period.start % HOUR, period.end, HOUR)
 
 
 def spans(hours: Iterable[int], period: Period) -> Iterator[Period]:

@@ -45,5 +45,6 @@ def survey(store: QueryStore, clusters: Clusters, wanted: range, done: Days, now
 
 
 def within_reach(scraped: Collection[int], day: int) -> bool:
-    """A day with no scrape still has entries if it lies in a gap between two, or just before the first."""
-    return any(other in scraped for other in near(day))
+    """A day with no scrape still has entries if it lies in a gap between two, or if one comes just past midnight."""
+    apart = [other - day for other in near(day) if other in scraped]
+    return bool(apart) and apart[0] <= DAY and apart[-1] >= -DAY

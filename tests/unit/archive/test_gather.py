@@ -37,7 +37,7 @@ def test_the_archive_alone(prod):
 def test_the_store_is_asked_only_for_the_rest(prod):
     store = Store(hours(10, 40, cluster="prod"))
     same(gathered(prod, -500, 40, store), hours(0, 40, cluster="prod"))
-    assert store.asked == [Period(at(-7 * 24), at(0)), Period(at(30), at(40))]
+    assert store.asked == [Period(at(-24), at(0)), Period(at(30), at(40))]
     store.asked.clear()
     same(gathered(prod, 0, 30, store), hours(0, 30, cluster="prod"))
     assert store.asked == []
@@ -108,12 +108,12 @@ def test_a_prorated_card_still_adds_up(tmp_path, first, end, expected):
 
 def test_a_store_that_is_down_is_a_note_and_one_that_refuses_is_an_error(prod):
     store = Store(hours(0, 40, cluster="prod"))
-    store.failures["prod", at(35)] = ApiError("cannot reach it")
+    store.failures["prod", at(35)] = ApiError("cannot reach it", 503)
     entries = gathered(prod, 0, 40, store)
     same(entries, hours(0, 30, cluster="prod"))
     assert entries.notes == ["What the archive lacks is left out: cannot reach it"]
-    store.failures["prod", at(35)] = ApiError("it answered 401", 401)
-    with pytest.raises(ApiError, match="401"):
+    store.failures["prod", at(35)] = ApiError("a partial answer")
+    with pytest.raises(ApiError, match="partial"):
         gathered(prod, 0, 40, store)
 
 
@@ -133,7 +133,7 @@ def test_one_cluster_of_several(tmp_path):
 def test_an_archive_with_no_name_is_taken_to_be_the_cluster_asked_for(unnamed):
     entries = gathered(unnamed, 0, 30, cluster="prod")
     same(entries, hours(0, 30, cluster="prod"))
-    assert entries.notes == ["Hours of the cluster with no name are taken to be those of cluster 'prod'."]
+    assert entries.notes == ["Hours of the cluster with no name count as those of cluster 'prod'."]
 
 
 def test_two_archives_of_one_cluster_poured_together(prod, unnamed, tmp_path):

@@ -1,0 +1,50 @@
+"""`gpuledger archive`."""
+
+import time
+
+from gpuledger.cli.flags import TargetFlags, checked
+from gpuledger.cli.render import output
+from gpuledger.durations import format_moment, parse_moment
+from gpuledger.errors import GpuledgerError
+from gpuledger.ledger.archive.catch_up import CatchUp, Written
+from gpuledger.ledger.archive.files import Archive
+from gpuledger.ledger.archive.layout import date_of
+from gpuledger.ledger.archive.storage import storage_at
+from gpuledger.ledger.request import Clusters
+from gpuledger.ledger.stored import read_entries
+from gpuledger.sources.session import Session
+
+
+def _counted(count: int, what: str) -> str:
+    return f"{count:,} {what}{'' if count == 1 else 's'}"
+
+
+def run(target: TargetFlags, location: str, given_since: str | None) -> int:
+    now = time.time()
+    since = None if given_since is None else checked("--since", parse_moment, given_since, now)
+    if since is not None and since > now:
+        raise GpuledgerError(f"--since ({format_moment(since)}) is in the future")
+    storage, store = storage_at(location), Session(target).need_prometheus("archive")
+    notes = storage.prepare() + (["An archive has every namespace, so -n is ignored."] if target.namespace else [])
+    clusters = Clusters(target.cluster_label, target.cluster or "")
+    catch_up = CatchUp(
+        Archive(storage), store, lambda period, of: read_entries(store, period, of), clusters, now, since
+    )
+    written, failures = 0, set()
+    for event in catch_up.run():
+        if isinstance(event, Written):
+            written += 1
+            cells = (date_of(event.day), event.cluster, f"{_counted(event.node_hours, 'node-hour')} written")
+            output.show_blocks(["  ".join(filter(None, cells))])
+        elif isinstance(event, str):
+            notes.append(event)
+        elif str(event) not in failures:
+            failures.add(str(event))
+            output.fail(event)
+    for note in dict.fromkeys(notes):
+        output.note(note)
+    if not failures:
+        until = time.strftime("%Y-%m-%d %H:%M", time.gmtime(catch_up.settled))
+        done = f"Wrote {_counted(written, 'file')}" if written else "Nothing to add"
+        output.show_blocks([f"{done}. {storage.name} has what Prometheus has up to {until} UTC."])
+    return 1 if failures else 0
