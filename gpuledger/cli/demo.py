@@ -1,4 +1,4 @@
-"""`gpuledger demo`: the real webhook, readers and views, on simulated cards."""
+"""`gpuledger demo`: the real webhook, readers, ledger and views, on simulated cards."""
 
 import tempfile
 import time
@@ -8,20 +8,28 @@ from pathlib import Path
 from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.rules import RULES, audit
 from gpuledger.cli.render import formatting
+from gpuledger.cli.render.advice import summary_blocks
 from gpuledger.cli.render.audit import audit_page
 from gpuledger.cli.render.cards import cards_page
 from gpuledger.cli.render.jobs import job_list_page, job_page
 from gpuledger.cli.render.output import Block, Paragraph, show_blocks
 from gpuledger.cli.render.queues import queues_page
+from gpuledger.cli.render.report import report_blocks
 from gpuledger.cli.render.table import Cell, Column, Table, name, number
 from gpuledger.cluster.inventory import Inventory
 from gpuledger.cluster.nodes import node_view
 from gpuledger.cluster.pods import pod_view
+from gpuledger.ledger.stored import read_entries
 from gpuledger.reader.export.exporter import Exporter
 from gpuledger.reader.export.exposition import render
+from gpuledger.report.build import report_of
+from gpuledger.report.summary import summarise
+from gpuledger.report.tariff import Prices, Tariff
+from gpuledger.report.terms import Terms
 from gpuledger.simulator import scenario
 from gpuledger.simulator.admission import running_webhook
 from gpuledger.sources.figures import read_cards, read_readers, read_uses
+from gpuledger.sources.period import Period
 from gpuledger.sources.scrape import Scraped, parse_exposition
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.views.cards import card_rows
@@ -33,6 +41,7 @@ from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import NO_LOOKUP
 
 _WORKER = f"{scenario.JOB}-worker-0"
+_PRICE = 2
 
 
 def _heading(text: str) -> list[Block]:
@@ -72,6 +81,16 @@ def _sidecar(played: scenario.Scenario) -> Iterator[Block]:
         )
 
 
+def _report(played: scenario.Scenario) -> Iterator[Block]:
+    period = Period(int(played.now) - scenario.SECONDS, int(played.now))
+    entries, terms = read_entries(played.store, period), Terms(tariff=Tariff(Prices(_PRICE)))
+    report = report_of(entries, period, terms)
+    yield from _heading(f"gpuledger report --since 2h --price {_PRICE}")
+    yield from (*report_blocks(report, terms), *map(Paragraph, report.notes))
+    yield from _heading("What the same report opens with, as a page (-o html)")
+    yield from summary_blocks(summarise(entries, None, period, "", terms.tariff))
+
+
 def _views(played: scenario.Scenario) -> Iterator[Block]:
     source, conventions, now = _scraped(played.reader), Conventions(), played.now
     uses, cards, readers = read_uses(source, {}), read_cards(source, {}), read_readers(source)
@@ -89,6 +108,7 @@ def _views(played: scenario.Scenario) -> Iterator[Block]:
     }
     for command, page in pages.items():
         yield from (*_heading(f"gpuledger {command}"), *page.blocks())
+    yield from _report(played)
     yield from _heading("How close it came to the simulator's truth")
     table = Table([name("CONTAINER"), number("TRUE"), number("LAST MINUTE"), number("TWO HOURS")])
     for use in uses:
@@ -104,7 +124,7 @@ def run() -> None:
             Paragraph(
                 f"Two cards are time-sliced {scenario.REPLICAS} ways. A TFJob under YuniKorn "
                 "and two neighbours share the "
-                "first for two simulated hours. The webhook, the readers and the views are the real ones."
+                "first for two simulated hours. The webhook, the readers, the ledger and the views are the real ones."
             ),
         ]
     )

@@ -66,9 +66,11 @@ def _release(job: RunningJob) -> Action | None:
         last_used = datetime.fromtimestamp(job.hours[-len(since_work) - 1].start)
         evidence = f"Last used on {last_used:%a %d %b}: no work in {measured} since."
     elif job.peak_memory:
-        evidence = f"Never used: no work in {measured}, with up to {job.peak_memory / _GIB:.1f} GiB loaded."
+        evidence = (
+            f"Never used in this period: no work in {measured}, with up to {job.peak_memory / _GIB:.1f} GiB loaded."
+        )
     else:
-        evidence = f"Never used: no work in {measured}."
+        evidence = f"Never used in this period: no work in {measured}."
     return Action(ActionKind.RELEASE, job.name, job.owner, "Release", evidence, sum(h.unused_worth for h in unused))
 
 

@@ -1,7 +1,6 @@
 """What entries prove about a job's use of its cards, as SQL that all advice shares. Pure."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpuledger.ledger.entries import Entries, EntryBasis, EntryKind
 from gpuledger.sources.period import LATE_DATA
@@ -56,15 +55,19 @@ def latest(label: str) -> str:
 
 
 class Horizon(NamedTuple):
-    end: float  # of the data, which may be before the period's
+    """Of the data, which may be less than the period."""
+
+    start: float
+    end: float
     has_several_clusters: bool
 
     @classmethod
     def of(cls, entries: Entries) -> "Horizon":
-        ((end, several),) = entries.query(
-            f"SELECT max(end_time), min(cluster) != max(cluster) FROM entries WHERE kind != '{EntryKind.MISSING}'"
+        ((start, end, several),) = entries.query(
+            "SELECT min(start_time), max(end_time), min(cluster) != max(cluster) FROM entries"
+            f" WHERE kind != '{EntryKind.MISSING}'"
         )
-        return cls(end or 0.0, bool(several))
+        return cls(start or 0.0, end or 0.0, bool(several))
 
     @property
     def running_after(self) -> float:
@@ -74,9 +77,3 @@ class Horizon(NamedTuple):
 
 def job_title(cluster: str, key: tuple[str, ...]) -> str:
     return "/".join(filter(None, (cluster, *key)))
-
-
-def records(entries: Entries, sql: str, parameters: Mapping[str, object]) -> list[dict[str, Any]]:
-    result = entries.database.execute(sql, parameters)
-    names = [column[0] for column in result.description]
-    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

@@ -39,6 +39,11 @@ class Idleness:
         return self.time_with_data * (self.known_hours / held if held else 1)
 
     @property
+    def lacks_some(self) -> bool:
+        """More than the seconds that restarts and the last scrape leave."""
+        return self.seen < 0.995
+
+    @property
     def is_whole(self) -> bool:
         return self.hours is not None and self.seen >= _COMPARABLE
 

@@ -1,9 +1,34 @@
 """Entries with their prices, for advice and the summary. Pure."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
 
 from gpuledger.ledger.entries import HOUR, Entries
 from gpuledger.report.tariff import Tariff
+
+# Hours of one era have the same prices. It is the moments from which they count, each with its part of the hour.
+_Era = tuple[tuple[float, float], ...]
+
+
+def _era(hour: int, starts: list[float]) -> _Era:
+    """Local midnight, when a price may change, is inside an hour of UTC in some zones."""
+    first, last = bisect_right(starts, hour), bisect_left(starts, hour + HOUR)
+    parts = ((end - start) / HOUR for start, end in pairwise([hour, *starts[first:last], hour + HOUR]))
+    return tuple(zip(starts[first - 1 : last], parts, strict=True))
+
+
+def _price(tariff: Tariff, model: str, node: str, era: _Era) -> float:
+    prices = ((tariff.price_of(model, node, moment), part) for moment, part in era)
+    return sum(np.nan if price is None else price * part for price, part in prices)
+
+
+def _keep(entries: Entries, table: str, columns: Mapping[str, np.ndarray]) -> None:
+    """As a table, since the planner does not know how small an array is."""
+    entries.database.register("given", dict(columns))
+    entries.query(f"CREATE OR REPLACE TEMP TABLE {table} AS FROM given")
 
 
 def priced(entries: Entries, tariff: Tariff | None) -> str:
@@ -11,17 +36,20 @@ def priced(entries: Entries, tariff: Tariff | None) -> str:
     if not tariff:
         return "(SELECT *, 1::DOUBLE AS price FROM entries)"
     ((first, last),) = entries.query("SELECT coalesce(min(hour), 0), coalesce(max(hour), 0) FROM entries")
-    # An era is a time in which no price changes, so the tariff is asked once for each card's model, node and era.
-    changes, hours = sorted(tariff.changes), range(first, last + 1, HOUR)
-    starts = [first, *changes]
+    starts, hours = sorted({first, *tariff.changes}), range(first, last + 1, HOUR)
+    numbers: dict[_Era, int] = {}
+    of_hours = [numbers.setdefault(_era(hour, starts), len(numbers)) for hour in hours]
+    _keep(entries, "eras", {"hour": np.array(hours), "era": np.array(of_hours)})
+    in_eras, node = "entries LEFT JOIN eras USING (hour)", "node" if tariff.is_by_node else "''"
     entries.query(
-        "CREATE OR REPLACE TEMP TABLE eras AS SELECT unnest(?::BIGINT[]) AS hour, unnest(?::DOUBLE[]) AS era",
-        (list(hours), [starts[bisect_right(changes, hour)] for hour in hours]),
+        f"""CREATE OR REPLACE TEMP TABLE prices AS
+        SELECT DISTINCT model AS its_model, {node} AS its_node, era AS its_era, NULL::DOUBLE AS price FROM {in_eras}"""
     )
-    cards = entries.query("SELECT DISTINCT model, node, era FROM entries JOIN eras USING (hour)")
-    entries.query(
-        """CREATE OR REPLACE TEMP TABLE era_prices AS SELECT unnest(?::VARCHAR[]) AS model,
-            unnest(?::VARCHAR[]) AS node, unnest(?::DOUBLE[]) AS era, unnest(?::DOUBLE[]) AS price""",
-        [*([card[column] for card in cards] for column in range(3)), [tariff.price_of(*card) for card in cards]],
-    )
-    return "(SELECT entries.*, price FROM entries JOIN eras USING (hour) JOIN era_prices USING (model, node, era))"
+    eras, cards = list(numbers), entries.query("SELECT its_model, its_node, its_era FROM prices ORDER BY rowid")
+    found = np.array([_price(tariff, model, name, eras[era]) for model, name, era in cards], dtype=float)
+    _keep(entries, "found", {"number": np.arange(len(cards)), "price": found})
+    entries.query("UPDATE prices SET price = found.price FROM found WHERE prices.rowid = number")
+    return f"""(
+        SELECT entries.*, price FROM {in_eras}
+        LEFT JOIN prices ON model = its_model AND {node} = its_node AND era = its_era
+    )"""

@@ -1,18 +1,21 @@
 """The demo's story: a time-sliced TFJob under YuniKorn, and two neighbours on the same card."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from gpuledger.reader.export.exporter import Exporter
+from gpuledger.reader.export.exposition import render
 from gpuledger.simulator.admission import Admit
 from gpuledger.simulator.machine import Gpu, Machine
 from gpuledger.simulator.node import SimulatedNode
+from gpuledger.simulator.store import SimulatedStore
 from gpuledger.workloads.objects import Json
 from gpuledger.workloads.sharing import WHOLE_GPU
 
 REPLICAS = 4
 SECONDS = 2 * 3600
+_SCRAPE_INTERVAL = 120
 JOB, NAMESPACE = "tf-smoke-gpu", "kubeflow"
 _SHARING_LABELS = {f"{WHOLE_GPU}.sharing-strategy": "time-slicing", f"{WHOLE_GPU}.replicas": str(REPLICAS)}
 _OPERATOR = "system:serviceaccount:kubeflow:training-operator"
@@ -27,6 +30,7 @@ class Scenario:
     sidecar: Exporter
     now: float
     truth: dict[str, float]  # each container's mean duty, by pod/container
+    store: SimulatedStore = field(default_factory=SimulatedStore)  # the node reader's scrapes
 
 
 def _pod(namespace: str, name: str, container: str, gpus: int, labels: Json, owner: tuple[str, ...] = ()) -> Json:
@@ -79,11 +83,14 @@ def play(folder: Path, admit: Admit, now: float) -> Scenario:
     node.run(card, worker, "tensorflow", 0.5, gib=14)
     node.run(card, finetune, "main", 0.3, gib=9)
     node.run(card, notebook, "jupyter", 0.0, gib=20)
-    node.advance(SECONDS)
+    store = SimulatedStore()
+    for seconds in (0, *[_SCRAPE_INTERVAL] * (SECONDS // _SCRAPE_INTERVAL)):
+        node.advance(seconds)
+        store.scrape(render(reader), node.machine.wall(), job="gpuledger", instance=node.name)
     slots = {WHOLE_GPU: str(2 * REPLICAS)}
     node_object = {
         "metadata": {"name": node.name, "labels": _SHARING_LABELS | {f"{WHOLE_GPU}.count": "2"}},
         "status": {"capacity": slots, "allocatable": slots},
     }
     truth = {account: seconds / SECONDS for account, seconds in node.machine.truth.items()}
-    return Scenario(node_object, pods, warnings, reader, sidecar, now, truth)
+    return Scenario(node_object, pods, warnings, reader, sidecar, now, truth, store)

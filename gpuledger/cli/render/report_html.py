@@ -6,25 +6,31 @@ from importlib.resources import files
 
 import jinja2
 
-from gpuledger.durations import format_moment
+from gpuledger.cli.render import advice, charts
+from gpuledger.cli.render.table import printable
 from gpuledger.report.fit import Fit
 from gpuledger.report.rows import Report
 from gpuledger.report.summary import Summary
 
 
-def _amount(value: float | None, summary: Summary | None = None) -> str:
-    return "n/a" if value is None else f"{round(value, 1) + 0.0:,.1f}"
+def _amount(value: float | None, digits: int = 1) -> str:
+    return "n/a" if value is None else f"{round(value, digits) + 0.0:,.{digits}f}"
+
+
+def _harmless(value: object) -> object:
+    """Escaping leaves control characters alone, and one of them can reverse the figures beside a name."""
+    return value if hasattr(value, "__html__") else printable(str(value))
 
 
 def render_html(report: Report, fits: Sequence[Fit] | None, summary: Summary | None = None) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_harmless
     )
     environment.filters |= {
         "amount": _amount,
-        "moment": format_moment,
-        "day": lambda moment: datetime.fromtimestamp(moment).strftime("%a %d %b"),
+        "moment": lambda moment: datetime.fromtimestamp(moment).astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         "percent_of": lambda part, whole: f"{100 * max(part or 0, 0) / whole if whole else 0:.1f}%",
     }
     page = environment.from_string(files(__package__).joinpath("report.html").read_text())
-    return page.render(report=report, fits=fits, summary=summary).encode("ascii", "xmlcharrefreplace").decode()
+    text = page.render(report=report, fits=fits, summary=summary, advice=advice, charts=charts, Use=charts.Use)
+    return text.encode("ascii", "xmlcharrefreplace").decode()

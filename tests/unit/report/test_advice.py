@@ -1,6 +1,5 @@
 """The actions on the page, and what idle time cost."""
 
-import time
 from itertools import chain
 
 import pytest
@@ -13,18 +12,7 @@ from tests.testbed.advice_entries import EPOCH, HOURS, WEEK, between, card, job
 TWO = Tariff(Prices(2))
 BEFORE = range(-HOURS, 0)
 
-
-@pytest.fixture(autouse=True)
-def zone():
-    with pytest.MonkeyPatch.context() as patch:
-
-        def move_to(name):
-            patch.setenv("TZ", name)
-            time.tzset()
-
-        move_to("UTC")
-        yield move_to
-    time.tzset()
+pytestmark = pytest.mark.usefixtures("zone")
 
 
 def summary(*parts, earlier=None, tariff=TWO, namespace=""):
@@ -91,15 +79,21 @@ LEFT_ALONE = {
 }
 
 
-@pytest.mark.parametrize("case", ADVISED)
-def test_a_job_gets_the_one_action_that_saves_most(case):
-    entries, expected, hours = ADVISED[case]
-    assert advice(entries) == [(expected, round(2 * hours, 2))]
+def named(cases):
+    """Each case is a job of that name, so that one summary judges many."""
+    return [entry._replace(job_name=case) for case, entries in cases for entry in entries]
+
+
+@pytest.mark.parametrize("cases", [list(ADVISED)[::2], list(ADVISED)[1::2]])
+def test_a_job_gets_the_one_action_that_saves_most(cases):
+    actions = summary(named((case, ADVISED[case][0]) for case in cases)).actions
+    assert sorted((each.job, each.advice, each.saving) for each in actions) == [
+        (f"lab/Job/{case}", ADVISED[case][1], pytest.approx(2 * ADVISED[case][2])) for case in sorted(cases)
+    ]
 
 
 def test_no_action_is_without_evidence_or_for_a_job_that_has_ended():
-    named = (entry._replace(job_name=case) for case, entries in LEFT_ALONE.items() for entry in entries)
-    assert summary(named).actions == []
+    assert summary(named(LEFT_ALONE.items())).actions == []
 
 
 @pytest.mark.parametrize(
@@ -122,11 +116,11 @@ def test_the_owner_is_the_user_or_else_the_team_or_else_the_namespace():
     assert [str(each.owner) for each in summary(*jobs).actions] == ["ana", "team nlp", "namespace lab"]
 
 
-def test_each_hour_has_the_price_of_its_own_card_and_day():
-    tariff = Tariff(rates=[Rate(1), Rate(3, "H100"), Rate(5, "H100", start=EPOCH + 24 * HOUR)])
+def test_each_hour_has_the_price_of_its_own_card_and_time():
+    tariff = Tariff(rates=[Rate(1), Rate(3, "H100"), Rate(5, "H100", start=EPOCH + 24.5 * HOUR)])
     found = summary(job("a", 0), job("b", 0, model="Tesla T4"), tariff=tariff)
-    assert [each.saving for each in found.actions] == [3 * 24 + 5 * 144, HOURS]
-    assert found.idle.cost == 3 * 24 + 5 * 144 + HOURS
+    assert [each.saving for each in found.actions] == [3 * 24.5 + 5 * 143.5, HOURS]
+    assert found.idle.cost == 3 * 24.5 + 5 * 143.5 + HOURS
 
 
 def test_one_namespace_has_only_its_own_idle_time_and_actions():

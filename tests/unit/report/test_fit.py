@@ -5,8 +5,12 @@ from itertools import chain
 import pytest
 
 from gpuledger.ledger.entries import Entries
-from gpuledger.report.fit import fits_of
+from gpuledger.report import sizing
+from gpuledger.report.fit import find_fits, fits_of
+from gpuledger.simulator.store import SimulatedStore
+from gpuledger.sources.period import Period
 from tests.testbed.advice_entries import GIB, H100, HOURS, WEEK, card, job
+from tests.testbed.report_history import EPOCH, scraped_into
 
 
 def fits(*parts, namespace=""):
@@ -92,3 +96,17 @@ def test_jobs_of_one_name_in_two_clusters_or_namespaces_stay_apart():
 
 def test_no_entries_have_no_fits():
     assert fits_of(Entries(), WEEK) == []
+
+
+def test_the_released_function_reads_a_store_and_matches_any_label():
+    store, period = scraped_into(SimulatedStore()), Period(EPOCH, EPOCH + 30 * 3600)
+    found = [[fit.name for fit in find_fits(store, period, {"user": user})] for user in ("bo", "ana")]
+    assert found == [["language/Job/evaluate"], []]
+
+
+def test_a_period_taken_a_day_at_a_time_has_the_same_fits(monkeypatch):
+    entries = [*job("serve", lambda hour: hour / 1000, gib=6), *sweep("sweep-{}", 110)]
+    at_once = fits(entries)
+    monkeypatch.setattr(sizing, "_ENTRIES_AT_ONCE", 1)
+    figures = [[(fit.name, fit.hours, fit.busy_p95) for fit in each] for each in (at_once, fits(entries))]
+    assert figures[0] == figures[1] == [("lab/Job/serve", HOURS, 0.166), ("lab/Job/sweep-*", 86, 0.1)]
