@@ -45,6 +45,6 @@ def run(target: TargetFlags, location: str, given_since: str | None) -> int:
         output.note(note)
     if not failures:
         until = time.strftime("%Y-%m-%d %H:%M", time.gmtime(catch_up.settled))
-        done = f"Wrote {_counted(written, 'file')}" if written else "Nothing to add"
-        output.show_blocks([f"{done}. {storage.name} has what Prometheus has up to {until} UTC."])
+        done = f"Wrote {_counted(written, 'file')}" if written else "There is nothing to add"
+        output.show_blocks([f"{done} to {storage.name}, for the hours up to {until} UTC."])
     return 1 if failures else 0

@@ -84,7 +84,7 @@ def test_a_killed_run_leaves_whole_days_and_no_lock(early, late, tmp_path):
     assert subprocess.run(command, env=environment(), capture_output=True).returncode == -signal.SIGKILL
     query = f"SELECT sum(held_seconds) / 3600 FROM '{tmp_path}/**/*.parquet' WHERE hour > '2025-03-03'"
     assert duckdb.sql(query).fetchall() == [(pytest.approx(23),)]
-    assert archive(tmp_path, early).stdout.startswith("2025-03-04  12 node-hours written\nWrote 1 file.")
+    assert archive(tmp_path, early).stdout.startswith("2025-03-04  12 node-hours written\nWrote 1 file ")
     assert {path.name for path in tmp_path.rglob("*") if path.is_file()} == {".gpuledger", "entries.parquet"}
 
     assert billed(tmp_path, "--prometheus", late)[0] == 48

@@ -67,6 +67,9 @@ spec:
   timeZone: Etc/UTC
   concurrencyPolicy: Forbid
   jobTemplate:
+    metadata:
+      labels:
+        {{- include "gpuledger.selector" $archive | nindent 8 }}
     spec:
       # The next run is the retry.
       backoffLimit: 0

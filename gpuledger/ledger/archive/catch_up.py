@@ -16,7 +16,7 @@ from gpuledger.ledger.archive.columns import literal
 from gpuledger.ledger.archive.contents import REACH, Contents, near
 from gpuledger.ledger.archive.files import Archive
 from gpuledger.ledger.archive.layout import Partition, date_of, days_of, key_of
-from gpuledger.ledger.archive.survey import survey, within_reach
+from gpuledger.ledger.archive.survey import check_answers, survey, within_reach
 from gpuledger.ledger.archive.update import update
 from gpuledger.ledger.entries import HOUR, Entries
 from gpuledger.ledger.request import Clusters
@@ -113,8 +113,8 @@ class CatchUp:
         try:
             yield from self._take(day, self._clusters)
         except GpuledgerError as error:
-            if isinstance(error, ApiError):  # a store that fails this too is down, and that ends the run
-                survey(self._store, self._clusters, range(day, day + 1), {}, day - REACH)
+            if isinstance(error, ApiError):
+                check_answers(self._store, self.settled)  # a store that is down ends the run, and a heavy day does not
             if self._clusters.only or len(self._newest) == 1:
                 yield self._failure(due[0], day, error)
                 return

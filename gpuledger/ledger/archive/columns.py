@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gpuledger.ledger.entries import COLUMN_TYPES, HOUR
+from gpuledger.ledger.entries import COLUMN_TYPES
 from gpuledger.sources.period import Period
 
 FORMAT = 1
@@ -16,18 +16,18 @@ def literal(text: str) -> str:
 
 
 def as_stored(entries: str) -> str:
-    """A card's rows lie together, so that labels come in runs, which take no room and are quick to group."""
+    """In this order, a row group's statistics let a query skip other kinds and nodes, and labels come in runs."""
     times = ", ".join(f"make_timestamp(round({name} * 1e6)::BIGINT) AS {name}" for name in _TIMES)
-    return f"SELECT * REPLACE ({times}) FROM {entries} ORDER BY node, gpu_uuid, kind, pod_uid, container, hour"
+    return f"SELECT * REPLACE ({times}) FROM {entries} ORDER BY kind, basis, node, gpu_uuid, hour"
 
 
-def as_entries(files: Iterable[str], cluster: str, period: Period) -> str:
-    """The entries of every hour that the period touches, uncut, as those of this cluster."""
+def as_entries(files: Iterable[str], cluster: str, hours: Period | None = None) -> str:
+    """As those of this cluster. Leave `hours` out where they are all: even a filter that drops nothing takes time."""
+    start, end = (f"make_timestamp({each * 10**6})" for each in hours or (0, 0))
     return f"""
         SELECT * REPLACE (
-            epoch_us(hour) // 1000000 AS hour, epoch_us(start_time) / 1e6 AS start_time,
-            epoch_us(end_time) / 1e6 AS end_time, {literal(cluster)} AS cluster
+            epoch_us(hour) // 1000000 AS hour, epoch(start_time) AS start_time, epoch(end_time) AS end_time,
+            {literal(cluster)} AS cluster
         )
         FROM read_parquet([{", ".join(map(literal, files))}], hive_partitioning = false) AS file
-        WHERE file.hour > make_timestamp({(period.start - HOUR) * 10**6})
-            AND file.hour < make_timestamp({period.end * 10**6})"""
+        {f"WHERE file.hour >= {start} AND file.hour < {end}" if hours else ""}"""

@@ -46,9 +46,11 @@ class Folder:
                 raise error
 
         with self._trying_to("read"):
-            walk = os.walk(self._root, onerror=refuse, followlinks=True)
-            paths = (Path(folder, name) for folder, _, names in walk for name in names if name != _UNFINISHED)
-            return {path.relative_to(self._root).as_posix(): path.lstat().st_size for path in paths}
+            paths: list[Path] = []
+            for folder, inner, names in os.walk(self._root, onerror=refuse, followlinks=True):
+                inner[:] = [name for name in inner if not name.startswith(".")]  # such as a file server's snapshots
+                paths += (Path(folder, name) for name in names if name == MARKER or name.endswith(".parquet"))
+            return {path.relative_to(self._root).as_posix(): path.stat().st_size for path in paths}
 
     def open(self, path: str, last_bytes: int | None = None) -> Opened | None:
         with self._trying_to("read"):

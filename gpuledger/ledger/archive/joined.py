@@ -1,6 +1,7 @@
 """An archive's files and a store's entries, as one set of entries."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from gpuledger.durations import format_moment
@@ -84,7 +85,10 @@ class Joined(Entries):
         return self._days("replaced")
 
 
-def _read(files: Files, days: set[int], period: Period) -> str:
-    paths = {name: [each.path for each in some if each.contents.day in days] for name, some in files.items()}
-    parts = [as_entries(some, name, period) for name, some in paths.items() if some and period.seconds > 0]
-    return _UNION.join(parts) or "FROM added"
+def _read(files: Files, days: set[int], hours: Period) -> str:
+    paths = defaultdict(list)
+    for name, some in files.items():
+        for each in some:
+            if (day := each.contents.day) in days and hours.seconds > 0:
+                paths[name, None if hours.start <= day <= hours.end - DAY else hours].append(each.path)
+    return _UNION.join(as_entries(some, name, part) for (name, part), some in paths.items()) or "FROM added"

@@ -21,7 +21,7 @@ class Storage(Protocol):
     name: str
 
     def sizes(self) -> Mapping[str, int]:
-        """Of every file, by its path within the archive."""
+        """By path within the archive: of the marker and every Parquet file, and perhaps of others."""
 
     def open(self, path: str, last_bytes: int | None = None) -> Opened | None:
         """None if there is no such file. With `last_bytes`, the rest of it may read as zeros."""

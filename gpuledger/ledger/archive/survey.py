@@ -44,6 +44,11 @@ def survey(store: QueryStore, clusters: Clusters, wanted: range, done: Days, now
     return dict(scraped)
 
 
+def check_answers(store: QueryStore, moment: int) -> None:
+    """Raises an error unless the store can answer a small question."""
+    store.stepped(f"{ROUND_TIME}{matchers({})}", moment, moment, DAY)
+
+
 def within_reach(scraped: Collection[int], day: int) -> bool:
     """A day with no scrape still has entries if it lies in a gap between two, or if one comes just past midnight."""
     apart = [other - day for other in near(day) if other in scraped]

@@ -9,14 +9,13 @@ from gpuledger.ledger.archive.files import Archive, DayFile
 from gpuledger.ledger.archive.layout import Partition, key_of
 from gpuledger.ledger.archive.merge import NODE_HOUR, improved
 from gpuledger.ledger.archive.storage import StorageError
-from gpuledger.sources.period import DAY, Period
 
 _ATTEMPTS = 20  # each one that fails is another run's success
 
 
-def _merge(database: duckdb.DuckDBPyConnection, new: str, stored: DayFile | None, cluster: str, day: int) -> int:
+def _merge(database: duckdb.DuckDBPyConnection, new: str, stored: DayFile | None, cluster: str) -> int:
     """Into the view `merged`. Returns how many node-hours are taken from `new`."""
-    old = f"({as_entries([stored.path], cluster, Period(day, day + DAY))})" if stored else f"(FROM {new} LIMIT 0)"
+    old = f"({as_entries([stored.path], cluster)})" if stored else f"(FROM {new} LIMIT 0)"
     database.execute(f"""
         CREATE OR REPLACE TABLE taken AS {improved(old, new)};
         CREATE OR REPLACE VIEW merged AS
@@ -32,7 +31,7 @@ def update(
     for _ in range(_ATTEMPTS):
         stored = archive.open(place)
         try:
-            gained = _merge(database, new, stored, cluster, day)
+            gained = _merge(database, new, stored, cluster)
             final = final or bool(stored and stored.contents.final)
             if stored and not gained and stored.contents.final == final:
                 return stored.contents, 0
