@@ -1,9 +1,10 @@
 """From sums of entries and their costs to a report's rows. Pure."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
+from typing import Any
 
 from gpuledger.ledger.entries import EntryBasis, EntryKind
 from gpuledger.report.costs import Cost
@@ -31,10 +32,14 @@ def title_of(row: Row, grouping: str) -> str:
     return f"(unknown {grouping})" if value is None or (grouping == "model" and not value) else value or NONE
 
 
-@cache
-def _union(some: frozenset[str], more: frozenset[str]) -> frozenset[str]:
+def _plus(known: float | None, more: float | None) -> float | None:
+    return more if known is None else known + (more or 0)
+
+
+@lru_cache(maxsize=4096)
+def _with(items: frozenset[Any], *more: Hashable) -> frozenset[Any]:
     """Very many rows share a few sets."""
-    return some | more
+    return items.union(more)
 
 
 class _Rows:
@@ -75,20 +80,21 @@ class _Rows:
         if row.kind == RowKind.UNOBSERVED:
             self._add_unobserved(row, each)
         else:
-            for figure in ("held", "busy", "idle", "unknown", "energy"):
-                row.add(figure, getattr(each, figure))
+            row.held, row.busy = _plus(row.held, each.held), _plus(row.busy, each.busy)
+            row.idle, row.unknown = _plus(row.idle, each.idle), _plus(row.unknown, each.unknown)
+            row.energy = _plus(row.energy, each.energy)
             if each.lacks_busy:
-                row.partial = _union(row.partial, frozenset(("busy",)))
+                row.partial = _with(row.partial, "busy")
             if each.lacks_energy:
-                row.partial = _union(row.partial, frozenset(("energy",)))
-        row.add("charged", cost.hours)
-        row.add("cost", cost.own)
+                row.partial = _with(row.partial, "energy")
+        row.charged, row.cost = _plus(row.charged, cost.hours), _plus(row.cost, cost.own)
         if cost.spread is not None and cost.own is not None:
             row.add("cost", cost.spread)
             row.add("spread_cost", cost.spread)
-        if cost.rate and cost.rate not in row.rates:
-            row.rates |= {cost.rate}
-        self._note_estimates(row, each)
+        if cost.rate:
+            row.rates = _with(row.rates, cost.rate)
+        if each.basis != EntryBasis.MEASURED or each.is_divided:
+            self._note_estimates(row, each)
 
     def _add_unobserved(self, row: Row, each: Sum) -> None:
         row.add("unknown", each.unknown)
@@ -99,17 +105,17 @@ class _Rows:
 
     def _note_estimates(self, row: Row, each: Sum) -> None:
         if each.basis == EntryBasis.SPREAD:
-            row.basis, row.estimated = each.basis, _union(row.estimated, self._of_spread)
+            row.basis, row.estimated = each.basis, _with(row.estimated, *self._of_spread)
         elif each.basis == EntryBasis.ESTIMATED:
             row.basis = each.basis if row.basis == EntryBasis.MEASURED else row.basis
-            row.estimated = _union(row.estimated, self._of_estimated)
+            row.estimated = _with(row.estimated, *self._of_estimated)
         if each.is_divided:
-            row.estimated = _union(row.estimated, self._of_divided)
+            row.estimated = _with(row.estimated, *self._of_divided)
 
 
 def _key(row: Row, by: Sequence[str]) -> Key:
     if row.kind == RowKind.USAGE and by == ("job",):
-        return tuple(row.labels[column] or "" for column in GROUPINGS["job"])
+        return tuple([row.labels[column] or "" for column in GROUPINGS["job"]])
     if row.kind == RowKind.USAGE and len(by) == 1 and title_of(row, by[0]) == NONE:
         return ("",)
     return tuple(filter(None, (MARKERS.get(row.kind), *(title_of(row, grouping) for grouping in by))))
@@ -143,7 +149,7 @@ def rows_of(sums: Sequence[Sum], costs: Sequence[Cost], terms: Terms, has_spread
             rows.append(Row((), 0.0, unknown=unknown, cost=0.0 if terms.tariff else None, kind=kind, charged=0.0))
     for row in rows:
         if (row.unknown or 0) >= _NEGLIGIBLE:
-            row.partial = _union(row.partial, _USE)
+            row.partial = _with(row.partial, *_USE)
             if row.held is None and row.kind == RowKind.UNOBSERVED:
                 row.partial |= {"held"}
     _name(rows, terms.by)

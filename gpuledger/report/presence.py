@@ -1,11 +1,12 @@
 """Where and when there are entries, and where they say that something is lacking. Pure."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from gpuledger.ledger.entries import Entries
+from gpuledger.ledger.entries import HOUR, Entries
 from gpuledger.report.coverage import Cause, Coverage, Gap, Stay
 from gpuledger.sources.period import LATE_DATA, Period
 
@@ -66,7 +67,7 @@ class Presence:
     @property
     def covered(self) -> Period:
         first, last = min(span.start for span in self.nodes.values()), max(span.end for span in self.nodes.values())
-        return Period(max(int(first), self.period.start), min(-int(-last // 1), self.period.end))
+        return Period(max(int(first), self.period.start), min(math.ceil(last), self.period.end))
 
     def is_at_an_edge(self, gap: Gap) -> bool:
         return gap.start <= self.period.start + _TOUCHING or gap.end >= self.period.end - _TOUCHING
@@ -126,18 +127,47 @@ def _part_outside(gap: Gap, holes: Sequence[Gap]) -> float:
     return 1 - inside / (gap.end - gap.start) if inside else 1
 
 
+class _Scans:
+    """Each one may read many millions of entries, so it has no more keys and filters than it needs."""
+
+    def __init__(self, entries: Entries, has_missing: bool) -> None:
+        self._entries, self._filter = entries, "kind <> 'missing'" if has_missing else "true"
+        self._any_cluster = [name for (name,) in entries.query("SELECT cluster FROM entries LIMIT 1")]
+        self._has_several = bool(self._any_cluster) and bool(
+            entries.query("SELECT 1 FROM entries WHERE cluster <> ? LIMIT 1", self._any_cluster)
+        )
+
+    def extents(self, by: str, where: str = "true", given: Sequence[object] = ()) -> dict[tuple[str, Any], Extent]:
+        keys, cluster = (f"cluster, {by}", []) if self._has_several else (by, self._any_cluster)
+        found = self._entries.query(
+            f"SELECT {keys}, min(start_time), max(end_time) FROM entries WHERE {self._filter} AND {where} GROUP BY ALL",
+            given,
+        )
+        return {(*cluster, *key): Extent(start, end) for *key, start, end in found}
+
+
+def _hours(scans: _Scans, nodes: dict[tuple[str, str], Extent]) -> dict[tuple[str, int], Extent]:
+    """One node shows that its cluster has data in most hours. All nodes are read only for the other hours."""
+    longest = dict(sorted(nodes, key=lambda key: nodes[key].end - nodes[key].start))  # by cluster
+    names = sorted({*longest.values()})
+    hours = scans.extents("hour", f"node IN ({', '.join('?' * len(names))})", names)
+    first, last = min(each.start for each in nodes.values()), max(each.end for each in nodes.values())
+    doubtful = [
+        hour
+        for hour in range(int(first) // HOUR * HOUR, math.ceil(last), HOUR)
+        if any(hours.get((each, hour)) != (max(hour, first), min(hour + HOUR, last)) for each in longest)
+    ]
+    return hours | scans.extents("hour", "hour BETWEEN ? AND ?", (doubtful[0], doubtful[-1])) if doubtful else hours
+
+
 def presence_of(entries: Entries, period: Period) -> Presence:
-    gaps = {Gap(Cause(cause), *place): seconds for cause, *place, seconds in entries.query(_GAPS)}
-    clusters = [cluster for (cluster,) in entries.query("SELECT DISTINCT cluster FROM entries")]
-    presence = Presence(period, {}, {}, gaps)
-    # DuckDB groups by one column twice as fast as by two, and each filter has its price.
-    filters = ["cluster = $1"] if len(clusters) > 1 else []
-    filters += ["kind <> 'missing'"] if any(gap.cause == Cause.MISSING for gap in gaps) else []
-    spans = f"min(start_time), max(end_time) FROM entries WHERE {' AND '.join(filters) or 'true'} GROUP BY ALL"
-    for cluster in clusters:
-        given = [cluster] if len(clusters) > 1 else []
-        presence.hours[cluster] = {hour: Extent(*span) for hour, *span in entries.query(f"SELECT hour, {spans}", given)}
-        presence.nodes |= {
-            (cluster, node): Extent(*span) for node, *span in entries.query(f"SELECT node, {spans}", given)
-        }
-    return presence
+    gaps = {
+        Gap(Cause(cause), cluster, node, start, end): seconds
+        for cause, cluster, node, start, end, seconds in entries.query(_GAPS)
+    }
+    scans = _Scans(entries, any(gap.cause == Cause.MISSING for gap in gaps))
+    nodes = scans.extents("node")
+    hours: dict[str, dict[int, Extent]] = {gap.cluster: {} for gap in gaps}
+    for (cluster, hour), extent in _hours(scans, nodes).items() if nodes else ():
+        hours.setdefault(cluster, {})[hour] = extent
+    return Presence(period, hours, nodes, gaps)

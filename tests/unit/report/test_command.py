@@ -51,6 +51,21 @@ def prometheus(store):
         yield url
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _each_period_read_once():
+    """Reading takes most of a report's time here, and nearly all tests are of one period."""
+    found = {}
+
+    def read(store, period, clusters, detail, track):
+        if (key := (store.name, period, clusters, detail)) not in found:
+            found[key] = read_entries(store, period, clusters, detail, track)
+        return found[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gpuledger.cli.report_command.read_entries", read)
+        yield
+
+
 @pytest.fixture
 def report(cli, prometheus):
     def run(*flags, since=0, until=HOURS, status=0):

@@ -76,6 +76,11 @@ def test_a_time_with_no_entries_is_lacking_for_its_cluster_although_another_has_
     assert data["coverage"]["ratio"] == 0.8 and "no data on cluster west from 2025-03-03 07:00" in data["notes"][1]
 
 
+def test_a_time_that_only_the_longest_lived_node_lacks_has_data():
+    data = reported(entries_of(free(0, 3), free(6, 10), free(2, 5, node="b")), 0, 10)
+    assert gaps(data) == [("no-data", None, "05:00", "06:00")]
+
+
 def test_the_seconds_since_the_last_scrape_are_not_lacking():
     data = reported(entries_of(free(0, 10 - MINUTE)), 0, 10)
     assert data["coverage"]["complete"] and data["notes"] == []
