@@ -86,17 +86,27 @@ def _explanations(report: Report, terms: Terms) -> Iterator[str]:
         yield f"Costs are in {report.currency}."
 
 
+def _fit_remark(fit: Fit) -> str:
+    remarks = {
+        f"{fit.jobs} jobs": fit.jobs > 1,
+        "ended": fit.has_ended,
+        f"in bursts, mean {formatting.percent(fit.busy_mean).text}": fit.bursts,
+    }
+    return ", ".join(remark for remark, is_so in remarks.items() if is_so)
+
+
 def _fit_blocks(fits: Sequence[Fit]) -> Iterator[Block]:
     columns = [name("JOB"), *map(number, ("HELD_H", "BUSY_P95", "MEM_PEAK")), Column("CANDIDATE")]
-    table = Table([*columns, number("WOULD_FREE"), number("COVERED")])
+    table = Table([*columns, number("WOULD_FREE"), number("COVERED"), Column("")])
     for fit in fits:
         figures = (f"{fit.hours:.1f}", formatting.percent(fit.busy_p95), formatting.gib(fit.memory_peak))
         table.add(
-            "/".join(fit.key),
+            fit.name,
             *figures,
             fit.candidate.name if fit.candidate else "",
             formatting.cards(fit.cards_freed),
             f"{fit.coverage:.0%}",
+            Cell(_fit_remark(fit), "dim"),
         )
     yield from (table, "") if fits else ()
     freed = sum(fit.cards_freed for fit in fits)

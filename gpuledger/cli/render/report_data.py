@@ -23,7 +23,10 @@ FIELDS = {
     "charged": "charged_hours",
     "spread_cost": "spread_cost",
 }
-FIT_FIELDS = ("job", "held_hours", "busy_p95", "memory_peak_bytes", "candidate", "cards_freed", "coverage")
+FIT_FIELDS = (
+    *("job", "held_hours", "busy_p95", "memory_peak_bytes", "candidate", "cards_freed", "coverage"),
+    *("cluster", "jobs", "has_ended", "bursts", "busy_mean"),
+)
 _DIGITS = 7  # enough for thousands of rows of a few seconds each to add up
 
 Data = dict[str, object]
@@ -65,6 +68,11 @@ def fit_data(fit: Fit) -> Data:
         fit.candidate and fit.candidate.name,
         formatting.rounded(fit.cards_freed),
         formatting.rounded(fit.coverage),
+        fit.cluster or None,
+        fit.jobs,
+        fit.has_ended,
+        fit.bursts,
+        formatting.rounded(fit.busy_mean),
     )
     return dict(zip(FIT_FIELDS, values, strict=True))
 

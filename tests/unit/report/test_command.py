@@ -135,7 +135,7 @@ def test_the_page_has_the_rows_the_coverage_and_the_fits(report):
     text = " ".join(re.sub(r"<[^>]*>", " ", done.out).split())
     for name, figures in truth("queue").items():
         assert f"{name} {figures['held']:.1f}" in text
-    assert "mig-1g.10gb" in text and "not known who held" in text
+    assert "covers 96.1% of the period" in text and "mig-1g.10gb" in text and "not known who held" in text
 
 
 def test_a_failure_to_read_the_period_before_leaves_the_page_with_a_note(cli, serve, store):
@@ -173,6 +173,11 @@ def test_only_the_job_that_would_fit_a_mig_instance_is_named(report):
         "candidate": "mig-1g.10gb",
         "cards_freed": pytest.approx(evaluate["held"] / HOURS * 6 / 7, abs=0.001),
         "coverage": pytest.approx(1 - evaluate["unknown"] / evaluate["held"], abs=0.001),
+        "cluster": None,
+        "jobs": 1,
+        "has_ended": True,
+        "bursts": False,
+        "busy_mean": pytest.approx(0.1, abs=0.001),
     }
 
 
