@@ -137,15 +137,22 @@ class Metric(StrEnum):
         field="busy_seconds",
     )
     HELD_SECONDS = _Declared(
-        "container_gpu_held_seconds_total", SERIES_LABELS, "Whole-card seconds that the container held."
+        "container_gpu_held_seconds_total",
+        SERIES_LABELS,
+        "Whole-card seconds that the container held.",
+        field="held_seconds",
     )
     IDLE_SECONDS = _Declared(
         "container_gpu_idle_seconds_total",
         SERIES_LABELS,
         "Held seconds in which none of the card's engines worked for the container.",
+        field="idle_seconds",
     )
     UNOBSERVED_SECONDS = _Declared(
-        "container_gpu_unobserved_seconds_total", SERIES_LABELS, "Held seconds for which use is not known."
+        "container_gpu_unobserved_seconds_total",
+        SERIES_LABELS,
+        "Held seconds for which use is not known.",
+        field="unobserved_seconds",
     )
     ENERGY = _Declared("container_gpu_energy_joules_total", SERIES_LABELS, "The container's part of the card's energy.")
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpuledger.audit.declaration import Alert, Rule
+from gpuledger.audit.declaration import Alert, Rule, Sieve
 from gpuledger.audit.evidence import short
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import ALLOCATED, HOLDER, REPLICATED, grouped, holders
-from gpuledger.audit.queries import CARD, NOT_MIG, bracketed, one_of, series
+from gpuledger.audit.queries import CARD, NOT_MIG, bracketed, highest, one_of, series
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator
 from gpuledger.sources.snapshot import Snapshot
@@ -32,12 +32,19 @@ def _replicas_query(limits: Thresholds) -> str:
     return f"{series(Metric.HELD_DEVICES, HOLDER, one_of('sharing', REPLICATED), NOT_MIG)} > 1"
 
 
+def _replicas_sieve(limits: Thresholds) -> str:
+    return f"{highest(Metric.HELD_DEVICES, HOLDER, one_of('sharing', REPLICATED), NOT_MIG)} > 1"
+
+
 REPLICAS_SAME_CARD = Rule(
     replicas_same_card,
     name="replicas-same-card",
     severities=(Severity.HIGH,),
     finds="A container asked for several GPUs, and got two or more replicas of the same card.",
     history=(_replicas_query,),
+    sieve=Sieve(
+        _replicas_sieve, tuple(series(each, HOLDER) for each in (Metric.INFO, Metric.HELD, Metric.HELD_DEVICES))
+    ),
     alerts=(
         Alert(
             "GpuReplicasSameCard",
@@ -72,12 +79,20 @@ def _double_query(limits: Thresholds) -> str:
     return f"count by ({CARD}) {bracketed(f'count by ({CARD}, allocator) ({live})')} > 1"
 
 
+def _double_sieve(limits: Thresholds) -> str:
+    by_dra, by_plugin = (
+        highest(Metric.INFO, f'allocator="{each}"', NOT_MIG) for each in (Allocator.DRA, Allocator.DEVICE_PLUGIN)
+    )
+    return f"{by_dra} and on ({CARD}) {by_plugin}"
+
+
 DOUBLE_ALLOCATED = Rule(
     double_allocated,
     name="double-allocated",
     severities=(Severity.CRITICAL,),
     finds="The device plugin and DRA both gave out the same card.",
     history=(_double_query,),
+    sieve=Sieve(_double_sieve, (series(Metric.INFO, ALLOCATED),)),
     alerts=(
         Alert(
             "GpuDoubleAllocated",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gpuledger.audit.findings import Observation, Severity, Thresholds
+from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
 
 Query = Callable[[Thresholds], str]
@@ -23,6 +24,20 @@ class NoHistory(NamedTuple):
     reason: str
 
 
+class Sieve(NamedTuple):
+    """How a rule's history is searched where a fault can be brief."""
+
+    query: Query  # cheap, and gives at least each node on which a history query held in the last hour
+    figures: tuple[str, ...]  # all that the judge reads, each a query that begins with its metric
+
+
+class Looks(NamedTuple):
+    """How the history of holders is looked at."""
+
+    step: int
+    restarts_since: float | None = None  # None where no reader has restarted under a holder
+
+
 class Rule(NamedTuple):
     """Only `judge` is required, as when this was released. The tests require the rest of each rule in the list."""
 
@@ -33,7 +48,13 @@ class Rule(NamedTuple):
     finds: str = ""
     thresholds: tuple[str, ...] = ()  # the fields of Thresholds that decide it
     # These hold exactly where the judge finds something. A wider query would hide findings, since the judge sees only
-    # the moments at which each series peaked and ended.
+    # the moments at which it stopped holding.
     history: tuple[Query, ...] | NoHistory = NoHistory("it has no history query")
     scope: tuple[str, ...] = ("node",)  # the labels that bound a snapshot of such a moment
     alerts: tuple[Alert, ...] = ()
+    # A rule with a history has one of these two. The second is for a fault that builds up in a holder's counts: a query
+    # of at least the holders that have it at one step, and not at the next.
+    sieve: Sieve | None = None
+    endings: Callable[[Thresholds, Looks], str] | None = None
+    # The holders that it might find, if their reader had run for longer.
+    undecided: Callable[[Snapshot, Thresholds], Iterator[Use]] | None = None

@@ -32,6 +32,8 @@ class Thresholds:
     stalled_power: float = 0.3  # of the power limit
     stranded_gib: float = 2.0  # more than a driver's or a daemon's own overhead
     pending_for: float = 7200.0  # longer than the slowest pull of an image
+    low_use: float = 0.2  # of what it holds
+    low_use_for: float = 4 * 3600.0  # longer than a job takes to load its data
 
 
 class Subject(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
-from gpuledger.audit.queries import USE, bracketed, series
+from gpuledger.audit.queries import USE, bracketed, highest, series
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator
 from gpuledger.sources.figures import Use
@@ -17,10 +17,13 @@ REPLICATED = (Sharing.TIME_SLICING, Sharing.MPS)
 _DAEMON_KINDS = "DaemonSet|ClusterPolicy"
 _DAEMON_PODS = "(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"
 
+_LATE_HOLDINGS = 600  # seconds for which a new reader may wait for the kubelet or the API server
+
 ALLOCATED = f'allocator=~"{Allocator.DEVICE_PLUGIN}|{Allocator.DRA}"'
 HOLDER = f'{ALLOCATED}, role!="{PLACEHOLDER}"'
 _UNALLOCATED = f'allocator="{Allocator.NONE}"'
 _DAEMON = f'job_kind=~"{_DAEMON_KINDS}", pod=~"{_DAEMON_PODS}"'
+NOT_ALLOCATED = f'allocator=~"{Allocator.NONE}|{Allocator.UNKNOWN}"'
 
 
 def grouped(uses: Iterable[Use], key: Callable[[Use], Hashable]) -> list[list[Use]]:
@@ -37,6 +40,17 @@ def by_card(uses: Iterable[Use]) -> dict[tuple[str, str], list[Use]]:
 def holders(snapshot: Snapshot) -> list[Use]:
     """In PromQL, a gauge with the matchers HOLDER."""
     return [use for use in snapshot.uses or () if use.is_holder and use.info and not use.is_placeholder]
+
+
+def may_have_lasted(snapshot: Snapshot, seconds: float) -> Callable[[Use], bool]:
+    """Whether a holder's pod can be that old, and older than its reader."""
+    starts = {pod.meta.uid: pod.started for pod in snapshot.pods or ()} if snapshot.uncounted else {}
+
+    def may_have(use: Use) -> bool:
+        started = starts.get(use["pod_uid"])
+        return not started or (snapshot.moment - started >= seconds and started < snapshot.lives[use["node"]].started)
+
+    return may_have
 
 
 def _is_daemon(use: Use) -> bool:
@@ -59,3 +73,17 @@ def of_trespassers(metric: Metric) -> str:
 def trespassers_query(*, ended_too: bool) -> str:
     ever = bracketed(of_trespassers(Metric.MEMORY_USED), f"or {of_trespassers(Metric.BUSY_SECONDS)}")
     return ever if ended_too else bracketed(ever, f"and on ({USE}) {series(Metric.INFO, _UNALLOCATED)}")
+
+
+def trespassers_sieve() -> str:
+    signs = (Metric.MEMORY_USED, Metric.BUSY_SECONDS)
+    return " or ".join(f"({highest(each, _UNALLOCATED)} > 0 unless {highest(each, _DAEMON)})" for each in signs)
+
+
+def or_continuing(ending: str, restarts_since: float | None) -> str:
+    """Also those holders of `ending` whose counts may go on from an earlier reader's: a new one began with them."""
+    if restarts_since is None:
+        return ""
+    age = f"{series(Metric.READER_LAST_ROUND)} - ({series(Metric.READER_START_TIME)} > {restarts_since:.0f})"
+    held_for = f"{series(Metric.HELD_SECONDS, HOLDER)} / ({series(Metric.HELD, HOLDER)} and {bracketed(ending)})"
+    return f"or {held_for} >= on (node) group_left () (min by (node) ({age}) - {_LATE_HOLDINGS})"

@@ -14,6 +14,7 @@ CONTAINER = "namespace, pod, pod_uid, container"
 JOB = "namespace, job_kind, job_name"
 USE = f"{CARD}, {CONTAINER}"
 NOT_MIG = 'mig_profile=""'
+SIEVED = 3900  # seconds: an hour, and the five minutes for which a sample is there after its scrape
 
 
 def one_of(label: str, values: Iterable[str]) -> str:
@@ -22,6 +23,15 @@ def one_of(label: str, values: Iterable[str]) -> str:
 
 def series(metric: Metric, *matchers: str) -> str:
     return f"{metric.series}{{{', '.join(matchers)}}}" if matchers else metric.series
+
+
+def highest(metric: Metric, *matchers: str) -> str:
+    """In a sieve's hour."""
+    return f"max_over_time({series(metric, *matchers)}[{SIEVED}s])"
+
+
+def lowest(metric: Metric, *matchers: str) -> str:
+    return f"min_over_time({series(metric, *matchers)}[{SIEVED}s])"
 
 
 def lines(*parts: str) -> str:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from gpuledger.audit.declaration import Alert, Rule
+from gpuledger.audit.declaration import Alert, Rule, Sieve
 from gpuledger.audit.evidence import gib
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import HOLDER, REPLICATED, grouped, holders
-from gpuledger.audit.queries import CARD, JOB, NOT_MIG, USE, bracketed, lines, one_of, series, summed
+from gpuledger.audit.queries import CARD, JOB, NOT_MIG, USE, bracketed, highest, lines, lowest, one_of, series, summed
 from gpuledger.metrics import Metric
 from gpuledger.schema import BusyBasis
 from gpuledger.sources.figures import CardUse, Use
@@ -57,6 +57,17 @@ def _memory_query(limits: Thresholds) -> str:
     return lines(f"{used} / {part} > {limits.memory_factor}", f"unless on ({pod}) {no_known_part}")
 
 
+def _of_sharers(*metrics: Metric) -> tuple[str, ...]:
+    return tuple(
+        series(each, _SHARER) if each.family == "container" else series(each) for each in (Metric.INFO, *metrics)
+    )
+
+
+def _memory_sieve(limits: Thresholds) -> str:
+    """A pod is over its part only if one of its containers is."""
+    return f"{highest(Metric.MEMORY_USED, _SHARER)} / {lowest(Metric.MEMORY_HELD, _SHARER)} >= {limits.memory_factor}"
+
+
 MEMORY_OVER_SHARE = Rule(
     memory_over_share,
     name="memory-over-share",
@@ -64,6 +75,10 @@ MEMORY_OVER_SHARE = Rule(
     finds="A pod on a shared card uses more than its share of the memory. It is a warning if the pod is alone there.",
     thresholds=("memory_factor",),
     history=(_memory_query,),
+    sieve=Sieve(
+        _memory_sieve,
+        _of_sharers(Metric.MEMORY_USED, Metric.MEMORY_HELD, Metric.CARD_MEMORY_USED, Metric.CARD_MEMORY_TOTAL),
+    ),
     alerts=(
         Alert(
             "GpuMemoryOverShare",
@@ -103,6 +118,16 @@ def _contended_query(limits: Thresholds, amounts: str, least: float) -> str:
     )
 
 
+def _contended_sieve(limits: Thresholds) -> str:
+    """The busy sharers of a card that was saturated, and on which two jobs were busy."""
+    busy = f"{highest(Metric.MEAN_UTILIZATION, _SHARER)} >= {limits.busy}"
+    return lines(
+        busy,
+        f"and on ({CARD}) {highest(Metric.CARD_MEAN_UTILIZATION)} >= {limits.saturated}",
+        f"and on ({CARD}) count by ({CARD}) (group by ({CARD}, {JOB}) ({busy})) > 1",
+    )
+
+
 def compute_over_share(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
     for card, use, neighbours in _contended(snapshot, limits):
         squeezed = [other for other in neighbours if (other.busy or 0) < (other.held or 0)]
@@ -128,6 +153,15 @@ def _compute_query(limits: Thresholds) -> str:
     )
 
 
+def _compute_sieve(limits: Thresholds) -> str:
+    busy, held = Metric.MEAN_UTILIZATION, Metric.HELD
+    return lines(
+        _contended_sieve(limits),
+        f"and {highest(busy, _SHARER)} >= {lowest(held, _SHARER)} * {limits.compute_factor}",
+        f"and on ({CARD}) {lowest(busy, _SHARER)} < {highest(held, _SHARER)}",
+    )
+
+
 COMPUTE_OVER_SHARE = Rule(
     compute_over_share,
     name="compute-over-share",
@@ -136,6 +170,7 @@ COMPUTE_OVER_SHARE = Rule(
     "card more. A busy container of another job gets less than its own share.",
     thresholds=("compute_factor", "saturated", "busy"),
     history=(_compute_query,),
+    sieve=Sieve(_compute_sieve, _of_sharers(Metric.MEAN_UTILIZATION, Metric.HELD, Metric.CARD_MEAN_UTILIZATION)),
     alerts=(
         Alert(
             "GpuComputeOverShare",
@@ -169,6 +204,11 @@ def _hidden_query(limits: Thresholds) -> str:
     )
 
 
+def _hidden_sieve(limits: Thresholds) -> str:
+    unaware = highest(Metric.INFO, _ASKED_PLAINLY, one_of("sharing", REPLICATED))
+    return lines(_contended_sieve(limits), f"and on ({USE}) {unaware}")
+
+
 HIDDEN_SHARING = Rule(
     hidden_sharing,
     name="hidden-sharing",
@@ -177,6 +217,7 @@ HIDDEN_SHARING = Rule(
     f"saturated card, and other jobs take at least {CONTENDING:.0%} of that card.",
     thresholds=("saturated", "busy"),
     history=(_hidden_query,),
+    sieve=Sieve(_hidden_sieve, _of_sharers(Metric.MEAN_UTILIZATION, Metric.CARD_MEAN_UTILIZATION)),
     alerts=(
         Alert(
             "GpuHiddenSharing",

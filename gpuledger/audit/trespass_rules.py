@@ -3,11 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
-from gpuledger.audit.declaration import Alert, Rule
+from gpuledger.audit.declaration import Alert, Rule, Sieve
 from gpuledger.audit.evidence import END_IT, gib, short
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
-from gpuledger.audit.parties import ALLOCATED, by_card, grouped, holders, of_trespassers, trespassers, trespassers_query
-from gpuledger.audit.queries import CARD, CONTAINER, bracketed, lines, series, summed
+from gpuledger.audit.parties import (
+    ALLOCATED,
+    NOT_ALLOCATED,
+    by_card,
+    grouped,
+    holders,
+    of_trespassers,
+    trespassers,
+    trespassers_query,
+    trespassers_sieve,
+)
+from gpuledger.audit.queries import CARD, CONTAINER, bracketed, highest, lines, series, summed
 from gpuledger.durations import format_age
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator
@@ -15,6 +25,16 @@ from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
 
 _NO_ALLOCATOR = f'allocator="{Allocator.UNKNOWN}"'
+_ENGINES = (Metric.MEAN_UTILIZATION, Metric.ENCODER, Metric.DECODER)
+_SIGNS = (*_ENGINES, Metric.MEMORY_USED, Metric.HELD, Metric.PROCESSES)
+# The holders are many, so only where and when they matter.
+_FIGURES = (
+    *(
+        f"{series(each)} and on (node) {trespassers_query(ended_too=True)}"
+        for each in (Metric.INFO, Metric.BUSY_SECONDS)
+    ),
+    *(series(each, NOT_ALLOCATED) for each in _SIGNS),
+)
 
 
 def _trespasses(snapshot: Snapshot) -> Iterator[tuple[Use, list[Use], str]]:
@@ -33,9 +53,11 @@ def _trespasses(snapshot: Snapshot) -> Iterator[tuple[Use, list[Use], str]]:
         yield use, holdings.get(use.container, []), evidence
 
 
-def _holdings_query(*, ended_too: bool) -> str:
-    live = series(Metric.INFO, ALLOCATED)
-    return bracketed(live, f"or {series(Metric.BUSY_SECONDS, ALLOCATED)}") if ended_too else live
+def _holding_nothing(*, ended_too: bool) -> str:
+    """The trespassers whose containers hold no GPU."""
+    signs = (Metric.INFO, Metric.BUSY_SECONDS) if ended_too else (Metric.INFO,)
+    holdings = (f"unless on ({CONTAINER}) {series(each, ALLOCATED)}" for each in signs)
+    return lines(trespassers_query(ended_too=ended_too), *holdings)
 
 
 def unallocated_use(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
@@ -58,21 +80,21 @@ def unallocated_use(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observat
 
 
 def _unallocated_query(limits: Thresholds, *, ended_too: bool = False) -> str:
-    engines = (Metric.MEAN_UTILIZATION, Metric.ENCODER, Metric.DECODER)
     outlived = bracketed(
-        bracketed("\nor ".join(f"{series(each, _NO_ALLOCATOR)} >= {limits.busy}" for each in engines)),
+        bracketed("\nor ".join(f"{series(each, _NO_ALLOCATOR)} >= {limits.busy}" for each in _ENGINES)),
         f"and {series(Metric.HELD, _NO_ALLOCATOR)} == 0",
         f"and {series(Metric.PROCESSES, _NO_ALLOCATOR)} > 0",
     )
-    return lines(
-        trespassers_query(ended_too=ended_too),
-        f"unless on ({CONTAINER}) {_holdings_query(ended_too=ended_too)}",
-        f"or {outlived}",
-    )
+    return lines(_holding_nothing(ended_too=ended_too), f"or {outlived}")
 
 
 def _host_query(limits: Thresholds) -> str:
     return f"{series(Metric.CARD_HOST_UTILIZATION)} >= {limits.busy}"
+
+
+def _unallocated_sieve(limits: Thresholds) -> str:
+    others = (*(highest(each, _NO_ALLOCATOR) for each in _ENGINES), highest(Metric.CARD_HOST_UTILIZATION))
+    return lines(trespassers_sieve(), *(f"or {each} >= {limits.busy}" for each in others))
 
 
 UNALLOCATED_USE = Rule(
@@ -82,6 +104,7 @@ UNALLOCATED_USE = Rule(
     finds="A container uses a card, and holds no GPU. Or a busy process is outside any pod, or its pod has ended.",
     thresholds=("busy",),
     history=(partial(_unallocated_query, ended_too=True), _host_query),
+    sieve=Sieve(_unallocated_sieve, (*_FIGURES, f"{series(Metric.CARD_HOST_UTILIZATION)} > 0")),
     alerts=(
         Alert(
             "GpuUnallocatedUse",
@@ -109,8 +132,17 @@ def wrong_device(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation
             yield Observation(Severity.HIGH, Subject.of(use), f"holds {held} but {evidence}", fix)
 
 
-def _wrong_device_query(limits: Thresholds, *, ended_too: bool = False) -> str:
-    return lines(trespassers_query(ended_too=ended_too), f"and on ({CONTAINER}) {_holdings_query(ended_too=ended_too)}")
+def _wrong_device_query(limits: Thresholds) -> str:
+    return lines(trespassers_query(ended_too=False), f"and on ({CONTAINER}) {series(Metric.INFO, ALLOCATED)}")
+
+
+def _past_wrong_device_query(limits: Thresholds) -> str:
+    return lines(trespassers_query(ended_too=True), f"unless {bracketed(_holding_nothing(ended_too=True))}")
+
+
+def _wrong_device_sieve(limits: Thresholds) -> str:
+    holdings = " or ".join(highest(each, ALLOCATED) for each in (Metric.INFO, Metric.BUSY_SECONDS))
+    return f"({trespassers_sieve()}) and on ({CONTAINER}) ({holdings})"
 
 
 WRONG_DEVICE = Rule(
@@ -118,7 +150,8 @@ WRONG_DEVICE = Rule(
     name="wrong-device",
     severities=(Severity.HIGH,),
     finds="A container holds one card, and uses a different one.",
-    history=(partial(_wrong_device_query, ended_too=True),),
+    history=(_past_wrong_device_query,),
+    sieve=Sieve(_wrong_device_sieve, _FIGURES),
     alerts=(
         Alert(
             "GpuWrongDevice",
@@ -155,6 +188,10 @@ def _stranded_query(limits: Thresholds) -> str:
     return f"{unheld} - {bracketed(trespassing, f'or 0 * {unheld}')} >= {limits.stranded_gib} * 1024 ^ 3"
 
 
+def _stranded_sieve(limits: Thresholds) -> str:
+    return f"{highest(Metric.CARD_UNHELD_MEMORY)} >= {limits.stranded_gib} * 1024 ^ 3"
+
+
 STRANDED_MEMORY = Rule(
     stranded_memory,
     name="stranded-memory",
@@ -163,6 +200,13 @@ STRANDED_MEMORY = Rule(
     "any pod, or a leak.",
     thresholds=("stranded_gib",),
     history=(_stranded_query,),
+    sieve=Sieve(
+        _stranded_sieve,
+        (
+            *(series(each, NOT_ALLOCATED) for each in (Metric.MEMORY_USED, Metric.HELD, Metric.PROCESSES)),
+            *map(series, (Metric.CARD_UNHELD_MEMORY, Metric.CARD_MEMORY_TOTAL)),
+        ),
+    ),
     alerts=(
         Alert(
             "GpuStrandedMemory",

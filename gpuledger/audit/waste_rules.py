@@ -3,14 +3,24 @@
 from collections.abc import Iterator
 from functools import partial
 
-from gpuledger.audit.declaration import Alert, Rule
+from gpuledger.audit.declaration import Alert, Looks, Rule, Sieve
 from gpuledger.audit.evidence import gib
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
-from gpuledger.audit.parties import HOLDER, grouped, holders, trespassers, trespassers_query
-from gpuledger.audit.queries import CARD, CONTAINER, JOB, USE, bracketed, lines, series
+from gpuledger.audit.parties import (
+    HOLDER,
+    grouped,
+    holders,
+    may_have_lasted,
+    or_continuing,
+    trespassers,
+    trespassers_query,
+)
+from gpuledger.audit.queries import CARD, CONTAINER, JOB, SIEVED, USE, bracketed, highest, lines, series
 from gpuledger.durations import format_age
 from gpuledger.metrics import Metric
-from gpuledger.sources.snapshot import Snapshot
+from gpuledger.sources.figures import Use
+from gpuledger.sources.selectors import later
+from gpuledger.sources.snapshot import Snapshot, holding_of
 
 NEAR_FULL = 0.95
 
@@ -47,6 +57,26 @@ def _idle_query(limits: Thresholds, *, ended_too: bool = False) -> str:
     )
 
 
+def _idle_endings(limits: Thresholds, looks: Looks) -> str:
+    """Wider than the rule by the step in which the idle time ends, and by a late scrape."""
+    idle = series(Metric.IDLE_DURATION, HOLDER)
+    elsewhere = f"unless on ({CONTAINER}) {trespassers_query(ended_too=True)}"
+    never_used = f"{idle} unless {series(Metric.LAST_USED, HOLDER)}"
+    return lines(
+        bracketed(f"{idle} >= {limits.idle_for - 2 * looks.step}", or_continuing(never_used, looks.restarts_since)),
+        elsewhere,
+        f"unless {bracketed(f'{later(idle, looks.step)} > {idle}', later(elsewhere, looks.step))}",
+    )
+
+
+def _may_be_idle(snapshot: Snapshot, limits: Thresholds) -> Iterator[Use]:
+    elsewhere, old_enough = {use.container for use in trespassers(snapshot)}, may_have_lasted(snapshot, limits.idle_for)
+    for use in holders(snapshot):
+        uncounted = snapshot.uncounted.get(holding_of(use))
+        if uncounted and use.idle_for is not None and use.container not in elsewhere and old_enough(use):
+            yield from [use] * (use.idle_for < limits.idle_for <= use.idle_for + uncounted.idle)
+
+
 IDLE_HOLDER = Rule(
     idle_holder,
     name="idle-holder",
@@ -55,6 +85,8 @@ IDLE_HOLDER = Rule(
     "card, the finding is `wrong-device`.",
     thresholds=("idle_for",),
     history=(partial(_idle_query, ended_too=True),),
+    endings=_idle_endings,
+    undecided=_may_be_idle,
     alerts=(
         Alert(
             "GpuIdleHolder",
@@ -98,6 +130,10 @@ def _pending_query(limits: Thresholds) -> str:
     )
 
 
+def _pending_sieve(limits: Thresholds) -> str:
+    return f"{highest(Metric.PENDING_DURATION, HOLDER)} >= {limits.pending_for}"
+
+
 PENDING_HOLDER = Rule(
     pending_holder,
     name="pending-holder",
@@ -105,6 +141,7 @@ PENDING_HOLDER = Rule(
     finds="A pod holds a GPU and is still Pending. No init container of it works on the card.",
     thresholds=("pending_for",),
     history=(_pending_query,),
+    sieve=Sieve(_pending_sieve, tuple(map(series, (Metric.INFO, Metric.PENDING_DURATION, Metric.LAST_USED)))),
     alerts=(
         Alert(
             "GpuPendingHolder",
@@ -163,6 +200,13 @@ def _stalling_query(limits: Thresholds) -> str:
     return _whole_jobs(_busy_at_low_power(series(Metric.MEAN_UTILIZATION), series(Metric.CARD_POWER), limits))
 
 
+def _stalled_sieve(limits: Thresholds) -> str:
+    """A stall has two of these steps in it. A whole hour would not do: any job that starts is busy, and was at rest."""
+    step = max(min(limits.stalled_for // 2, 300), 1)
+    now = _busy_at_low_power(series(Metric.MEAN_UTILIZATION, HOLDER), series(Metric.CARD_POWER), limits)
+    return f"max_over_time({bracketed(now)}[{SIEVED + 2 * step:.0f}s:{step:.0f}s])"
+
+
 POSSIBLY_STALLED = Rule(
     possibly_stalled,
     needs="stalled",
@@ -171,6 +215,7 @@ POSSIBLY_STALLED = Rule(
     finds=f"Every GPU of a job is at least {NEAR_FULL:.0%} busy, at low power. A job that hangs looks like this.",
     thresholds=("stalled_for", "stalled_power"),
     history=(_stalled_query,),
+    sieve=Sieve(_stalled_sieve, (series(Metric.INFO, HOLDER),)),
     scope=("namespace", "job_kind", "job_name"),
     alerts=(
         Alert(

@@ -2,29 +2,45 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from gpuledger.audit import exemptions
+from gpuledger.audit.blind_time import BlindTime, blind_times
+from gpuledger.audit.continuity import nodes_with_a_past
 from gpuledger.audit.findings import Severity, Thresholds, Unchecked
-from gpuledger.audit.rules import RULES, Verdict, audit, history_queries, unchecked_in_the_past
+from gpuledger.audit.rules import (
+    RULES,
+    Verdict,
+    audit,
+    of_counts,
+    of_metrics,
+    unchecked_for,
+    unchecked_in_the_past,
+    unchecked_when_blind,
+)
+from gpuledger.audit.searches import ending_queries, episode_searches
 from gpuledger.audit.waste_rules import stalled
 from gpuledger.cli.flags import AuditFlags, ConventionFlags, TargetFlags, checked
 from gpuledger.cli.render import output
 from gpuledger.cli.render.audit import audit_page
 from gpuledger.durations import parse_duration, parse_moment
 from gpuledger.errors import GpuledgerError
+from gpuledger.sources.lives import REMEMBERED
 from gpuledger.sources.session import Session
+from gpuledger.sources.snapshot import Snapshot
 from gpuledger.sources.snapshot_reader import SnapshotReader
 from gpuledger.views.nodes import node_rows
 
 
 def thresholds_of(flags: AuditFlags) -> Thresholds:
-    idle_for, stalled_for, pending_for = (
+    idle_for, stalled_for, pending_for, low_use_for = (
         checked("--idle-for", parse_duration, flags.idle_for),
         checked("--stalled-for", parse_duration, flags.stalled_for),
         checked("--pending-for", parse_duration, flags.pending_for),
+        checked("--low-use-for", parse_duration, flags.low_use_for),
     )
-    if min(idle_for, stalled_for, pending_for) < 1:
-        raise GpuledgerError("--idle-for, --stalled-for and --pending-for must be at least 1s")
+    if min(idle_for, stalled_for, pending_for, low_use_for) < 1:
+        raise GpuledgerError("--idle-for, --stalled-for, --pending-for and --low-use-for must be at least 1s")
     return Thresholds(
         idle_for,
         flags.memory_factor,
@@ -35,6 +51,8 @@ def thresholds_of(flags: AuditFlags) -> Thresholds:
         flags.stalled_power,
         flags.stranded_gib,
         pending_for,
+        flags.low_use,
+        low_use_for,
     )
 
 
@@ -51,22 +69,37 @@ def _exit_status(verdict: Verdict, fail_on: str) -> int:
     return 2 if any(each.is_failure for each in verdict.unchecked) else 0
 
 
+def _past(
+    reader: SnapshotReader, since: float, rules: Sequence[str], limits: Thresholds
+) -> tuple[list[Snapshot], list[BlindTime]]:
+    past = reader.open_past(since)
+    snapshots = past.episodes(episode_searches(rules, limits), output.progress("Searching the history"))
+    if of_counts(rules):
+        shortest = min(limits.idle_for, limits.low_use_for)
+        snapshots += past.holdings(reader.snapshot, shortest, partial(ending_queries, rules, limits))
+    return sorted(snapshots, key=lambda each: each.moment), blind_times(past.seen) if of_metrics(rules) else []
+
+
 def run(target: TargetFlags, names: ConventionFlags, flags: AuditFlags) -> int:
-    limits, rules, session = thresholds_of(flags), _chosen_rules(flags.rule), Session(target, names)
+    limits, rules = thresholds_of(flags), _chosen_rules(flags.rule)
     since = checked("--since", parse_moment, flags.since, time.time()) if flags.since else None
+    session = Session(target, names, since=since)
     reader, namespace = SnapshotReader(session), session.namespace(all_by_default=True)
     reader.read_cluster(namespace)
     refusal = reader.read_plugin_configs(flags.plugin_config) if "config-drift" in rules else ""
     reader.read_metrics(stalled(limits) if "possibly-stalled" in rules else "")
-    by_rule = history_queries(limits)
-    queries = {expression: scope for rule in rules for expression, scope in by_rule.get(rule, {}).items()}
-    past = reader.read_past(since, queries, stalled(limits), output.progress) if since else ()
     snapshot = reader.snapshot
-    verdict = audit(snapshot, rules, limits, reader.reasons, past)
+    if of_counts(rules) and not since:
+        reader.read_earlier_counts(nodes_with_a_past(snapshot, REMEMBERED))
+    past, blind = _past(reader, since, rules, limits) if since else ([], [])
+    verdict = audit(snapshot, rules, limits, reader.reasons, past, namespace)
+    verdict.unchecked += unchecked_for(rules, reader.failures, session.take_warnings())
     if since:
-        verdict.unchecked += unchecked_in_the_past(rules)
+        verdict.blind = blind
+        verdict.unchecked += [*unchecked_in_the_past(rules), *unchecked_when_blind(rules, blind)]
     if refusal:
         verdict.unchecked.append(Unchecked("config-drift", f"not against the ConfigMap: {refusal}", is_failure=False))
+    verdict.unchecked = list(dict.fromkeys(verdict.unchecked))
     verdict.findings = [
         finding
         for finding in verdict.findings
@@ -74,7 +107,7 @@ def run(target: TargetFlags, names: ConventionFlags, flags: AuditFlags) -> int:
     ]
     nodes = node_rows(snapshot.nodes or [], snapshot.pods or [], snapshot.cards, snapshot.uses or [])
     page = audit_page(verdict, [] if namespace else [row for row in nodes if row.mode != "none"], snapshot.moment)
-    page.notes = [*reader.notes, *exemptions.unreadable(snapshot.annotations)]
+    page.notes = [*reader.notes, *session.cluster_notes, *exemptions.unreadable(snapshot.annotations)]
     if flags.output == "csv":
         page.notes += [f"Unchecked: {each.rule}: {each.reason}" for each in verdict.unchecked]
     output.show(page, flags.output)

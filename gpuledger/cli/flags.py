@@ -144,6 +144,12 @@ class AuditFlags:
     pending_for: Annotated[
         str, option("--pending-for", help="Holding a GPU and Pending for this long.", metavar="DURATION")
     ] = format_age(Thresholds.pending_for)
+    low_use: Annotated[
+        float, option("--low-use", help="Less than this part of what it holds is low use.", min=0.001, max=1)
+    ] = Thresholds.low_use
+    low_use_for: Annotated[
+        str, option("--low-use-for", help="Low use counts once it has held for this long.", metavar="DURATION")
+    ] = format_age(Thresholds.low_use_for)
 
 
 @dataclasses.dataclass

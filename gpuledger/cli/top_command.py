@@ -34,10 +34,17 @@ def _show(
     if at and (view.refresh or at > time.time()):
         raise GpuledgerError("--at cannot go with --refresh" if view.refresh else "--at is in the future")
     session = Session(target, names, at)
+
+    def with_warnings(bars: bool) -> Page:
+        page = make_page(session, at or time.time(), bars)
+        return replace(
+            page, notes=[*page.notes, *(f"Figures may be missing: {each}" for each in session.take_warnings())]
+        )
+
     if view.refresh:
-        output.show_repeatedly(lambda bars: make_page(session, time.time(), bars), view.output)
+        output.show_repeatedly(with_warnings, view.output)
     else:
-        output.show(make_page(session, at or time.time(), False), view.output)
+        output.show(with_warnings(False), view.output)
 
 
 def jobs(target: TargetFlags, names: ConventionFlags, view: ViewFlags, wanted: JobFilter) -> None:

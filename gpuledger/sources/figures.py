@@ -74,6 +74,9 @@ class Use:
     encoder: float | None = None
     decoder: float | None = None
     pending_for: float | None = None
+    held_seconds: float | None = None
+    idle_seconds: float | None = None
+    unobserved_seconds: float | None = None
 
     def __getitem__(self, label: str) -> str:
         return self.labels.get(label) or next((each[label] for each in self.info if each.get(label)), "")

@@ -1,4 +1,4 @@
-"""Snapshots of past moments. Prometheus finds the moments worth a look, so that brief faults are not missed."""
+"""Whole snapshots of past moments, a few queries each. They are released; `audit` searches with `past_reader`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
@@ -7,6 +7,8 @@ from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.snapshot import Snapshot
 
+RANK = ("pod_uid", "container", "gpu_uuid")  # the labels of each of a snapshot's `stalled`
+
 
 def _step(period: Period) -> int:
     """Seconds between looks. Use without a holding is never missed: its counters stay five minutes after it ends."""
@@ -14,8 +16,7 @@ def _step(period: Period) -> int:
 
 
 def stalled_series(prometheus: QueryStore, expression: str) -> set[tuple[str, ...]]:
-    names = ("pod_uid", "container", "gpu_uuid")
-    return {tuple(labels.get(name, "") for name in names) for labels, _ in prometheus.instant(expression)}
+    return {tuple(labels.get(name, "") for name in RANK) for labels, _ in prometheus.instant(expression)}
 
 
 def moments_worth_a_look(

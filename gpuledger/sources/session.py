@@ -1,6 +1,7 @@
 """From a command's settings to a cluster and a source of metrics."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from gpuledger.cluster.pods import PodView
 from gpuledger.errors import GpuledgerError
 from gpuledger.schema import PROBLEMS, Problem
 from gpuledger.sources import discovery, scrape
+from gpuledger.sources.cluster_scope import check_label, of_one_cluster
 from gpuledger.sources.figures import ReaderState, Source, read_readers
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.wording import some
@@ -53,10 +55,18 @@ class FoundMetrics(NamedTuple):
 
 
 class Session:
-    def __init__(self, target: Destination, given: HasConventions | None = None, at: float | None = None) -> None:
+    def __init__(
+        self,
+        target: Destination,
+        given: HasConventions | None = None,
+        at: float | None = None,
+        since: float | None = None,
+    ) -> None:
         if target.reader and target.prometheus:
             raise GpuledgerError("give --reader or --prometheus, not both")
-        self.target, self.at = target, at
+        check_label(target.cluster_label)
+        self.target, self.at, self.since = target, at, since
+        self.cluster_notes: list[str] = []
         self.conventions = given.conventions() if given else Conventions()
 
     @cached_property
@@ -124,6 +134,23 @@ class Session:
             )
         return self.prometheus
 
+    @cached_property
+    def cluster_prometheus(self) -> Prometheus | None:
+        """For `top` and `audit`: only the cluster that --cluster names, and never two nodes of one name."""
+        if (whole := self.prometheus) is None:
+            return None
+        seconds = int(time.time() - self.since) + 1 if self.since else 0
+        store, self.cluster_notes = of_one_cluster(whole, self.target.cluster_label, self.target.cluster, seconds)
+        return store
+
+    def take_warnings(self) -> list[str]:
+        """Of the store's partial answers since the last call."""
+        store = vars(self).get("cluster_prometheus")  # to ask for it would be to look for one
+        warnings: list[str] = store.warnings if store else []
+        taken = warnings.copy()
+        warnings.clear()
+        return taken
+
     def inventory(self, namespace: str, each_pod: Callable[[Json], None] = lambda pod: None) -> Inventory:
         if self.at:
             return Inventory(
@@ -157,11 +184,22 @@ class Session:
 
     def _source(self, pods: Sequence[PodView]) -> tuple[Source | None, str]:
         if self.at:
-            return self.need_prometheus("--at"), ""
-        if self._prometheus_address:
-            return self.prometheus, ""
-        scraped, why = self.scraped(pods, MOST_READERS)
-        return (None if self.target.reader else self.prometheus) if why else scraped, why
+            self.need_prometheus("--at")
+        scraped, why = (None, "") if self.at or self._prometheus_address else self.scraped(pods, MOST_READERS)
+        if scraped and not why:
+            return scraped, ""
+        try:
+            return None if self.target.reader and not self.at else self.cluster_prometheus, why
+        except ApiError as error:
+            return None, str(error)
+
+    def notes_on_clusters(self, source: Source) -> list[str]:
+        if not isinstance(source, scrape.Scraped):
+            return self.cluster_notes
+        if not self.target.cluster:
+            return []
+        whose = "that --reader names" if self.target.reader else "of kubectl's context"
+        return [f"The present is from the readers {whose}. --cluster applies only to what is asked of Prometheus."]
 
     def metrics(
         self, pods: Sequence[PodView] = (), expected_nodes: Sequence[str] = (), *, may_lack: bool = False
@@ -186,4 +224,4 @@ class Session:
         for problem in Problem:
             if nodes := [node for node, reader in readers.items() if problem in reader.problems]:
                 notes.append(f"On {some(nodes)}, {PROBLEMS[problem][0]}: see `gpuledger doctor`.")
-        return FoundMetrics(source, readers, notes)
+        return FoundMetrics(source, readers, notes + self.notes_on_clusters(source))

@@ -1,8 +1,7 @@
 """Gathering what the audit judges."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection
 
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.listing import load_nodes, webhook_configuration
@@ -11,12 +10,15 @@ from gpuledger.cluster.setup import Admission
 from gpuledger.durations import format_moment
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.figures import read_cards, read_uses
-from gpuledger.sources.past_snapshots import moments_worth_a_look, past_snapshots, stalled_series
+from gpuledger.sources.lives import REMEMBERED, earlier_counts, read_lives
+from gpuledger.sources.past_reader import PastReader
+from gpuledger.sources.past_snapshots import stalled_series
 from gpuledger.sources.period import LATE_DATA, Period, first_data
 from gpuledger.sources.session import Session
+from gpuledger.sources.sightings_reader import read_sightings
 from gpuledger.sources.snapshot import Snapshot
-from gpuledger.workloads.kinds import NAMESPACE
-from gpuledger.workloads.objects import Meta
+from gpuledger.workloads.kinds import NAMESPACE, NODE
+from gpuledger.workloads.objects import Meta, text, timestamp
 
 _NO_CLUSTER = "there is no cluster"
 
@@ -35,6 +37,7 @@ class SnapshotReader:
         self.snapshot = Snapshot(time.time())
         self.reasons = {"pods": _NO_CLUSTER, "nodes": _NO_CLUSTER, "stalled": "it needs Prometheus"}
         self.notes: list[str] = []
+        self.failures: dict[str, str] = {}  # of the queries for the snapshot's `stalled` and `earlier`
 
     def read_cluster(self, namespace: str) -> None:
         if (client := self._session.optional_client) is None:
@@ -78,24 +81,45 @@ class SnapshotReader:
         if source is None:
             self.reasons["uses"] = self.reasons["stalled"] = f"no metrics: {notes[0].partition(': ')[2]}"
             return
-        snapshot.uses, snapshot.cards = read_uses(source, {}), read_cards(source, {})
-        if stall_query and (prometheus := self._session.prometheus):
-            snapshot.stalled = stalled_series(prometheus, stall_query)
+        self.notes += self._session.notes_on_clusters(source)
+        snapshot.uses, snapshot.cards, snapshot.lives = (
+            read_uses(source, {}),
+            read_cards(source, {}),
+            read_lives(source),
+        )
+        try:
+            if stall_query and (prometheus := self._session.cluster_prometheus):
+                snapshot.stalled = stalled_series(prometheus, stall_query)
+        except ApiError as error:
+            snapshot.stalled, self.failures["stalled"] = set(), str(error)
 
-    def read_past(
-        self,
-        since: float,
-        queries: Mapping[str, Sequence[str]],
-        stall_query: str,
-        progress: Callable[[str], Callable[[list[Any]], Iterable[Any]]] = lambda what: iter,
-    ) -> Iterator[Snapshot]:
-        """A snapshot of each moment at which one of the `queries` held."""
-        prometheus = self._session.need_prometheus("--since")
+    def read_earlier_counts(self, nodes: Collection[str]) -> None:
+        """Of the holders on these nodes, if there is a Prometheus."""
+        snapshot = self.snapshot
+        period = Period(int(snapshot.moment) - REMEMBERED, int(snapshot.moment))
+        try:
+            if nodes and (prometheus := self._session.cluster_prometheus):
+                snapshot.earlier = earlier_counts(prometheus, period, nodes, snapshot.lives)
+        except ApiError as error:
+            self.failures["earlier"] = str(error)
+
+    def _nodes_created(self) -> dict[str, float | None] | None:
+        client = self._session.optional_client
+        if client is None or self.snapshot.nodes is None:
+            return None
+        return {
+            Meta.of(node).name: timestamp(text(node, "metadata", "creationTimestamp")) for node in client.list(NODE)
+        }
+
+    def open_past(self, since: float) -> PastReader:
+        whole = self._session.need_prometheus("--since")
         period = Period(int(since), int(self.snapshot.moment))
         if period.seconds <= 0:
             raise GpuledgerError("--since is in the future")
+        prometheus = self._session.cluster_prometheus or whole
         if (first := first_data(prometheus, period)) > period.start + LATE_DATA:
-            self.notes.append(f"Prometheus has no data before {format_moment(first)}, so the audit starts there.")
-        covered = Period(max(period.start, int(first)), period.end)
-        moments = moments_worth_a_look(prometheus, queries, covered, progress("Searching the history"))
-        return past_snapshots(prometheus, progress("Looking closer")(moments), stall_query)
+            self.notes.append(
+                f"Prometheus has no data before {format_moment(first)}, so the audit is blind until then."
+            )
+        gpu_nodes = {node.name for node in self.snapshot.nodes or () if node.has_gpus}
+        return PastReader(prometheus, read_sightings(prometheus, period, first, self._nodes_created(), gpu_nodes))

@@ -7,19 +7,23 @@ import re
 import subprocess
 import time
 from collections import defaultdict
+from functools import partial
 
 import pytest
 import yaml
 
 from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.rules import RULES, audit, history_queries
+from gpuledger.audit.searches import ending_queries, episode_searches
 from gpuledger.audit.waste_rules import stalled
 from gpuledger.cluster.http import Endpoint
 from gpuledger.schema import CARD_LABELS, SERIES_LABELS
 from gpuledger.sources.figures import read_cards, read_uses
+from gpuledger.sources.past_reader import PastReader
 from gpuledger.sources.past_snapshots import moments_worth_a_look, past_snapshots, stalled_series
 from gpuledger.sources.period import Period
 from gpuledger.sources.prometheus import Prometheus
+from gpuledger.sources.sightings import Sightings
 from gpuledger.sources.snapshot import Snapshot
 from tests.testbed.audit_cases import CASES, MINUTES
 from tests.testbed.kube import CHART
@@ -87,8 +91,8 @@ def test_the_judges_find_what_each_case_says(prometheus):
 
 LIMITS = {
     "the defaults": Thresholds(),
-    "lower": Thresholds(1800, 1.05, 1.2, 0.8, 0.01, 600, 0.5, 1.0, 3600),
-    "others": Thresholds(3599, 1.15, 2.0, 0.95, 0.1, 1080, 0.2, 2.5, 9000),
+    "lower": Thresholds(1800, 1.05, 1.2, 0.8, 0.01, 600, 0.5, 1.0, 3600, 0.15, 7200),
+    "others": Thresholds(3599, 1.15, 2.0, 0.95, 0.1, 1080, 0.2, 2.5, 9000, 0.3, 14000),
 }
 
 
@@ -105,12 +109,40 @@ def test_each_history_query_holds_exactly_where_its_judge_finds_something(promet
     assert held == {(copy, *as_queries_name_it(rule, pod)) for copy, rule, pod in found}
 
 
+def searched(prometheus, limits):
+    """Holdings are searched once they are all over, since the present is left out."""
+    present = Snapshot(END + 1200, [], stalled=set())
+    reader, later = (PastReader(prometheus, Sightings(Period(END - MINUTES * 60, end))) for end in (END, END + 1200))
+    past = reader.episodes(episode_searches(RULES, limits))
+    past += later.holdings(present, limits.idle_for, partial(ending_queries, RULES, limits))
+    return present, sorted(past, key=lambda each: each.moment)
+
+
 def test_a_search_of_the_past_finds_the_same_and_what_has_ended(prometheus):
+    present, past = searched(prometheus, limits := Thresholds())
+    assert judged(present, limits, past) == expected(lambda case: case.finds | case.ended)
+
+
+def test_a_search_with_few_figures_tells_what_a_whole_snapshot_does(prometheus):
+    limits = LIMITS["lower"]
+
+    def told(present, past=()):
+        return {each[:-1] for each in audit(present, WITH_HISTORY, limits, {}, past).findings}
+
+    assert told(*searched(prometheus, limits)) >= told(snapshot_of(prometheus, limits, ended_too=True))
+
+
+def test_the_released_search_still_finds_what_has_ended(prometheus):
     limits = Thresholds()
-    queries = {query: scope for each in history_queries(limits).values() for query, scope in each.items()}
+    queries = {
+        query: scope
+        for rule in ("wrong-device", "possibly-stalled")
+        for query, scope in history_queries(limits)[rule].items()
+    }
     moments = moments_worth_a_look(prometheus, queries, Period(END - MINUTES * 60, END))
-    past = past_snapshots(prometheus, moments, stalled(limits))
-    assert judged(Snapshot(END, [], stalled=set()), limits, past) == expected(lambda case: case.finds | case.ended)
+    found = judged(Snapshot(END, [], stalled=set()), limits, past_snapshots(prometheus, moments, stalled(limits)))
+    wanted = expected(lambda case: case.finds | case.ended)
+    assert wanted >= found >= {each for each in wanted if each[1] in ("wrong-device", "possibly-stalled")}
 
 
 def test_the_alerts_fire_for_the_same(tmp_path):
@@ -149,6 +181,7 @@ KEPT_LABELS = {
     "GpuComputeOverShare": OF_A_SERIES,
     "GpuHiddenSharing": OF_A_SERIES,
     "GpuIdleHolder": OF_A_SERIES,
+    "GpuLowUse": OF_A_SERIES,
     "GpuPendingHolder": {"node", "namespace", "pod", "pod_uid"},
     "GpuStrandedMemory": {*CARD_LABELS},
     "GpuDoubleAllocated": {*CARD_LABELS},

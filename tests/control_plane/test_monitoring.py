@@ -135,6 +135,7 @@ HEALTH = {
     "GpuledgerWebhookFaults",
     "GpuledgerCertificateExpiring",
 }
+SLOW = {"GpuLowUse"}  # it needs hours, which test_audit_forms.py gives it
 ABSENT = {"GpuledgerNoReaders", "GpuledgerWebhookDown"}
 
 
@@ -146,7 +147,7 @@ def test_each_planted_fault_fires_its_alert_and_a_healthy_node_none(scrapes, tmp
 def test_our_own_ill_health_fires_and_no_alert_goes_untested(tmp_path):
     assert_firing(tmp_path, AILING, {(name, "") for name in HEALTH})
     assert_firing(tmp_path, {"other": "1"}, {(name, "") for name in ABSENT})
-    assert {name for name, _ in FINDINGS} | HEALTH | ABSENT == set(ALERTS)
+    assert {name for name, _ in FINDINGS} | HEALTH | ABSENT | SLOW == set(ALERTS)
 
 
 def test_the_audit_finds_what_has_ended_and_nothing_on_the_healthy_node(prometheus):

@@ -1,6 +1,7 @@
 """Each fault is planted on the live cluster. The audit must find all of them, and nothing else."""
 
 import json
+import time
 
 from tests.testbed.faults import INTENDED, PLANTED
 from tests.testbed.kube import apply, create, kubectl, namespace
@@ -45,6 +46,7 @@ def test_intended_sharing_placeholders_and_starting_pods_give_no_finding(bed, pr
 
 
 def test_every_planted_fault_is_found_now_and_after_it_has_ended(bed, prometheus):
+    began = int(time.time())  # before Prometheus started, the audit is blind
     namespace("team-a")
     plugin_config(8)
     bed.plugin.preferred = [bed.b]
@@ -87,4 +89,4 @@ def test_every_planted_fault_is_found_now_and_after_it_has_ended(bed, prometheus
         bed.d.busy_watts = bed.a.busy_watts
         plugin_config(4)
     assert found(bed, status=0) == set()
-    assert found(bed, "--since", "10m") == in_metrics
+    assert found(bed, "--since", str(began)) == in_metrics

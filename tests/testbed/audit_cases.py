@@ -297,6 +297,43 @@ STALLS = {
     "an init container at low power": case(powered(100), init_container("p", busy=1.0), stalled=("p",)),
 }
 
-_TABLES = (REPLICAS, DOUBLE, TRESPASS, STRANDED, MEMORY, COMPUTE, HIDDEN_SHARING, IDLE, PENDING, STALLS)
+
+def user(pod="p", gpu=A, *, hours=4, used=0.125, held=0.25, unknown=0, **given):
+    """It has held its share for so many observed hours, and for `unknown` more."""
+    known = held * hours * HOUR
+    counts = {"held_seconds": known + held * unknown * HOUR, "unobserved_seconds": held * unknown * HOUR}
+    counts |= {"busy_seconds": known * used, "idle_seconds": known - known * used, "idle_for": 0}
+    return holder(pod, gpu, held=held, **counts | given)
+
+
+LOW = "low-use:p"
+LOW_USE = {
+    "a whole card at 12%": case(user(held=1, used=0.12), finds=LOW),
+    "a notebook at 2%": case(user(used=0.02, hours=30, idle_for=HOUR - 1), finds=LOW),
+    "little used for just long enough": case(user(), finds=LOW),
+    "little used for nearly long enough": case(user(hours=3.999)),
+    "just little enough used": case(user(used=0.199), finds=LOW),
+    "nearly little enough used": case(user(idle_seconds=2880)),
+    "an eighth of a card, of a share of a quarter": case(user(used=0.5)),
+    "mostly idle, with bursts above its share": case(user(busy_seconds=720)),
+    "mostly idle, with smaller bursts": case(user(busy_seconds=719), finds=LOW),
+    "seldom busy, and encoding": case(user(used=0.9, busy_seconds=0)),
+    "busy whenever its use was known": case(user(used=0.9, unknown=40)),
+    "little used in the short time that is known": case(user(hours=3, unknown=40)),
+    "little used in the long time that is known": case(user(unknown=40), finds=LOW),
+    "held for long, and its use never known": case(user(hours=0, unknown=40, idle_seconds=None, busy_seconds=None)),
+    "little used, and its use unknown now": case(user(idle_for=None), finds=LOW),
+    "little used, and idle now": case(user(idle_for=HOUR), finds="idle-holder:p"),
+    "little used, because it is pending": case(
+        user(used=0, idle_for=None, pending_for=4 * HOUR), finds="pending-holder:p"
+    ),
+    "little used, because it uses another card": case(user(), trespasser("p", B, memory=GIB), finds="wrong-device:p"),
+    "a placeholder that is little used": case(user(**PLACEHOLDER)),
+    "little used, after a busy neighbour": case(user("a", used=1), user(), finds=LOW),
+    "little used, and ended": case(minutes=6, before=(user(),), ended=LOW),
+    "well used, and ended": case(minutes=6, before=(user(used=0.5),)),
+}
+
+_TABLES = (REPLICAS, DOUBLE, TRESPASS, STRANDED, MEMORY, COMPUTE, HIDDEN_SHARING, IDLE, PENDING, STALLS, LOW_USE)
 CASES = {name: each for table in _TABLES for name, each in table.items()}
 assert len(CASES) == sum(map(len, _TABLES)), "two cases have the same name"

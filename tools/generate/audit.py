@@ -7,6 +7,7 @@ from textwrap import indent
 from gpuledger.audit.declaration import Alert, NoHistory, Rule
 from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.rules import RULES, history_queries
+from gpuledger.audit.searches import ending_queries, episode_searches
 from gpuledger.cli.flags import AuditFlags
 from tools.generate import with_tables
 from tools.generate._health_alerts import card_alerts, health_alerts
@@ -60,12 +61,21 @@ def _tables() -> dict[str, list[str]]:
     }
 
 
+def _searches() -> Iterator[tuple[str, str]]:
+    for search in episode_searches(RULES, Thresholds()):
+        yield f"{search.rule}: its sieve", search.sieve
+        yield f"{search.rule}: its figures, by {', '.join(search.scope)}", ", ".join(search.figures)
+    for when, restarts_since in (("", None), (", after restarts", 0)):
+        for name, query in ending_queries(RULES, Thresholds(), 600, restarts_since).items():
+            yield f"{name}: its endings{when}", query
+
+
 def history() -> str:
     return "".join(
         f"# {name}, by {', '.join(scope)}\n{expression}\n"
         for name, queries in history_queries(Thresholds()).items()
         for expression, scope in queries.items()
-    )
+    ) + "".join(f"# {title}\n{' '.join(expression.split())}\n" for title, expression in _searches())
 
 
 def files() -> dict[str, str]:

@@ -200,6 +200,30 @@ groups:
         labels: {severity: info, rule: pending-holder}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} holds a GPU and has been Pending for {{ $value | humanizeDuration }}."
+      - alert: GpuLowUse
+        expr: |
+          ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) < 0.2
+          and (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder"} > 0) >= 14400.0
+          unless gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) >= 0.2
+          unless gpuledger_container_gpu_idle_duration_seconds >= 3600.0
+          unless gpuledger_container_gpu_pending_duration_seconds
+          unless on (namespace, pod, pod_uid, container) (
+            (
+              (
+                gpuledger_container_gpu_memory_used_bytes{allocator="none"} > 0
+                unless gpuledger_container_gpu_memory_used_bytes{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+              )
+              or (
+                gpuledger_container_gpu_busy_seconds_total{allocator="none"} > 0
+                unless gpuledger_container_gpu_busy_seconds_total{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+              )
+            )
+            and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
+          )
+        for: 15m
+        labels: {severity: info, rule: low-use}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} has used {{ $value | humanizePercentage }} of the GPU that it holds."
       - alert: GpuXidError
         expr: |
           (

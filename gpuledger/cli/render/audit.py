@@ -3,17 +3,32 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from gpuledger.audit.blind_time import ANY_NODE, BlindTime
 from gpuledger.audit.findings import Finding, Severity
 from gpuledger.audit.rules import Verdict
 from gpuledger.cli.render import formatting
 from gpuledger.cli.render.output import Block, Page, Paragraph
 from gpuledger.cli.render.table import Cell, Table, name, number
-from gpuledger.durations import format_age
+from gpuledger.durations import format_age, format_moment
 from gpuledger.views.nodes import NodeRow
+from gpuledger.wording import some
 
 _STYLES = {Severity.CRITICAL: "bold red", Severity.HIGH: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 _MOST_OF_A_RULE = 20
-_COLUMNS = ("rule", "severity", "node", "gpu_uuid", "namespace", "pod", "container", "evidence", "fix", "last_seen")
+_COLUMNS = (
+    "rule",
+    "severity",
+    "node",
+    "gpu_uuid",
+    "namespace",
+    "pod",
+    "container",
+    "evidence",
+    "fix",
+    "last_seen",
+    "blind_hours",
+)
+_BLIND = "(blind)"  # in the place of a rule, in CSV
 
 
 def _finding_data(finding: Finding) -> dict[str, object]:
@@ -25,6 +40,33 @@ def _finding_data(finding: Finding) -> dict[str, object]:
         "fix": finding.fix,
         "last_seen": round(finding.last_seen),
     }
+
+
+def _blind_data(time: BlindTime) -> dict[str, object]:
+    span = {"start": round(time.start), "end": round(time.end), "hours": round(time.hours, 3)}
+    return {"node": time.node, **span, "cause": time.cause}
+
+
+def _blind_row(time: BlindTime) -> dict[str, object]:
+    evidence = f"{time.cause} from {format_moment(time.start)} to {format_moment(time.end)}"
+    span = {"last_seen": round(time.end), "blind_hours": round(time.hours, 3)}
+    return {"rule": _BLIND, "node": time.node, "evidence": evidence, **span}
+
+
+def _blind_blocks(times: Sequence[BlindTime]) -> Iterator[Block]:
+    """Nodes that were blind together share a row."""
+    together: dict[BlindTime, list[str]] = {}
+    for each in times:
+        together.setdefault(each._replace(node=ANY_NODE), []).append("any" if each.node == ANY_NODE else each.node)
+    table = Table([name("BLIND FROM"), name("TO"), number("HOURS"), name("CAUSE"), name("NODES")])
+    for each in sorted(sorted(together, key=lambda each: -each.hours)[:_MOST_OF_A_RULE]):
+        table.add(
+            format_moment(each.start), format_moment(each.end), f"{each.hours:.2f}", each.cause, some(together[each])
+        )
+    yield table
+    if len(together) > _MOST_OF_A_RULE:
+        yield f"... and {len(together) - _MOST_OF_A_RULE} shorter times; -o csv has them all"
+    yield ""
 
 
 def _node_data(row: NodeRow) -> dict[str, object]:
@@ -79,6 +121,7 @@ def _blocks(verdict: Verdict, nodes: Sequence[NodeRow], now: float) -> Iterator[
         if len(findings) > _MOST_OF_A_RULE:
             yield f"{'':9}... and {len(findings) - _MOST_OF_A_RULE} more of {rule}; -o csv has them all"
     yield from [""] * bool(verdict.findings)
+    yield from _blind_blocks(verdict.blind) if verdict.blind else ()
     for finding, until in verdict.exempted:
         yield Paragraph(
             f"Exempt until {until}: {finding.rule}, {_where(finding)}",
@@ -104,6 +147,10 @@ def audit_page(verdict: Verdict, nodes: Sequence[NodeRow], now: float) -> Page:
             "findings": list(map(_finding_data, verdict.findings)),
             "exempted": [_finding_data(finding) | {"until": until} for finding, until in verdict.exempted],
             "unchecked": [{"rule": each.rule, "reason": each.reason} for each in verdict.unchecked],
+            "blind": list(map(_blind_data, verdict.blind)),
         }
 
-    return Page(lambda: _blocks(verdict, nodes, now), data, _COLUMNS, lambda: map(_finding_data, verdict.findings))
+    def rows() -> list[dict[str, object]]:
+        return [*map(_finding_data, verdict.findings), *map(_blind_row, verdict.blind)]
+
+    return Page(lambda: _blocks(verdict, nodes, now), data, _COLUMNS, rows)

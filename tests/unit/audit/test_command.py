@@ -282,7 +282,7 @@ def test_with_nothing_installed_the_setup_rules_run_and_the_rest_are_unchecked(c
     connect(objects)
     shown = cli("audit", "-o", "json")
     assert (shown.status, found(shown)) == (1, {("missed-webhook", "missed"), ("missed-webhook", "lying")})
-    assert len(shown.json()["unchecked"]) == 11
+    assert len(shown.json()["unchecked"]) == 12
     del objects[:2]
     assert cli("audit").status == 2
 

@@ -24,6 +24,7 @@ PUBLIC_ALERTS = {
     "GpuComputeOverShare": ("info", "compute-over-share", "15m"),
     "GpuHiddenSharing": ("info", "hidden-sharing", "15m"),
     "GpuIdleHolder": ("info", "idle-holder", None),
+    "GpuLowUse": ("info", "low-use", "15m"),
     "GpuPendingHolder": ("info", "pending-holder", None),
     "GpuStrandedMemory": ("warning", "stranded-memory", "5m"),
     "GpuDoubleAllocated": ("critical", "double-allocated", "2m"),
@@ -56,7 +57,7 @@ def test_a_rule_has_all_three_forms_and_cases_or_says_why_not(rule):
     if isinstance(rule.history, NoHistory):
         assert rule.history != Rule(rule.judge).history
         return
-    assert rule.history and rule.alerts
+    assert rule.history and rule.alerts and bool(rule.sieve) != bool(rule.endings)
     assert any(name == rule.name for case in CASES.values() for name, _ in case.finds)
     limits = Watched()
     for query in rule.history:

@@ -6,7 +6,7 @@ import pytest
 
 from gpuledger.audit.findings import Subject, Thresholds
 from gpuledger.audit.rules import RULES
-from tests.testbed.audit_cases import DRA, FULL, HOUR, PLAIN
+from tests.testbed.audit_cases import DRA, FULL, HOUR, PLAIN, user
 from tests.testbed.objects import A, B, C
 from tests.testbed.snapshots import GIB, card, holder, outliver, snapshot, trespasser
 
@@ -24,6 +24,19 @@ class Told(NamedTuple):
 
 
 TOLD = {
+    "a whole card, little used": Told(
+        "low-use",
+        (user(held=1, hours=30, used=0.12, unknown=30),),
+        "has held 1.00 of a card for 1d, and used 12% of that",
+        "ask its owner to move it to a replica or a MIG instance, or to release it between uses",
+        "warning",
+    ),
+    "a replica, little used by a known user": Told(
+        "low-use",
+        (user(used=0.02, user="ana"),),
+        "has held 0.25 of a card for 4h, and used 2% of that",
+        "ask ana to move it to a smaller share, or to release it between uses",
+    ),
     "replicas on one card of two": Told(
         "replicas-same-card",
         (holder("p", devices=2, held=0.5), holder("p", B), holder("neighbour")),

@@ -1,0 +1,106 @@
+"""The rule about holders that work, but little. It judges the whole time for which a container has held its share."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from gpuledger.audit.continuity import observed_for
+from gpuledger.audit.declaration import Alert, Looks, Rule
+from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
+from gpuledger.audit.parties import HOLDER, holders, may_have_lasted, or_continuing, trespassers, trespassers_query
+from gpuledger.audit.queries import CONTAINER, bracketed, lines, series
+from gpuledger.durations import format_age
+from gpuledger.metrics import Metric
+from gpuledger.sources.figures import Use
+from gpuledger.sources.selectors import later
+from gpuledger.sources.snapshot import Snapshot, holding_of
+
+
+def _little_used(snapshot: Snapshot, limits: Thresholds) -> Iterator[tuple[Use, float, float]]:
+    """Each with its observed time, and the part of its share that it used in that time."""
+    elsewhere = {use.container for use in trespassers(snapshot)}  # that is wrong-device
+    for use in holders(snapshot):
+        observed = observed_for(use)
+        if not observed or not use.held or use.idle_seconds is None or use.container in elsewhere:
+            continue
+        if use.pending_for is None and (use.idle_for or 0) < limits.idle_for:
+            known = observed * use.held
+            # Time that is not idle has video work in it, and busy time has bursts above the share.
+            used = max(known - use.idle_seconds, use.busy_seconds or 0) / known
+            if used < limits.low_use:
+                yield use, observed, used
+
+
+def low_use(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
+    for use, observed, used in _little_used(snapshot, limits):
+        if observed >= limits.low_use_for:
+            smaller = "a replica or a MIG instance" if use.held == 1 else "a smaller share"
+            yield Observation(
+                Severity.WARNING,
+                Subject.of(use),
+                f"has held {use.held:.2f} of a card for {format_age(observed)}, and used {used:.0%} of that",
+                f"ask {use['user'] or 'its owner'} to move it to {smaller}, or to release it between uses",
+            )
+
+
+def _undecided(snapshot: Snapshot, limits: Thresholds) -> Iterator[Use]:
+    old_enough = may_have_lasted(snapshot, limits.low_use_for)
+    for use, observed, _ in _little_used(snapshot, limits):
+        uncounted = snapshot.uncounted.get(holding_of(use))
+        if uncounted and uncounted.may_be_older and observed < limits.low_use_for and old_enough(use):
+            yield use
+
+
+def _not_of_another_rule(limits: Thresholds, *, ended_too: bool) -> str:
+    return lines(
+        f"unless {series(Metric.IDLE_DURATION)} >= {limits.idle_for}",
+        f"unless {series(Metric.PENDING_DURATION)}",
+        f"unless on ({CONTAINER}) {trespassers_query(ended_too=ended_too)}",
+    )
+
+
+def _known() -> str:
+    return f"({series(Metric.HELD_SECONDS, HOLDER)} - {series(Metric.UNOBSERVED_SECONDS, HOLDER)})"
+
+
+def _low_query(limits: Thresholds, *, ended_too: bool = False) -> str:
+    return lines(
+        f"({_known()} - {series(Metric.IDLE_SECONDS, HOLDER)}) / {_known()} < {limits.low_use}",
+        f"and {_known()} / ({series(Metric.HELD, HOLDER)} > 0) >= {limits.low_use_for}",
+        f"unless {series(Metric.BUSY_SECONDS, HOLDER)} / {_known()} >= {limits.low_use}",
+        _not_of_another_rule(limits, ended_too=ended_too),
+    )
+
+
+def _endings(limits: Thresholds, looks: Looks) -> str:
+    """Wider than the rule, and cheaper: each operator leaves few series."""
+    held, idle = series(Metric.HELD, HOLDER), series(Metric.IDLE_SECONDS, HOLDER)
+    ending, mostly = f"{held} unless {later(held, looks.step)}", 1 - limits.low_use
+    long_idle = f"{idle} / ({ending}) >= {limits.low_use_for * mostly}"
+    seldom_busy = f"{series(Metric.BUSY_SECONDS, HOLDER)} * {mostly / limits.low_use} <= {idle}"
+    return lines(
+        bracketed(f"{long_idle} and {seldom_busy}", or_continuing(ending, looks.restarts_since)),
+        _not_of_another_rule(limits, ended_too=True),
+    )
+
+
+LOW_USE = Rule(
+    low_use,
+    name="low-use",
+    severities=(Severity.WARNING,),
+    finds="A container has held a card, or a part of one, for long, and has used little of what it held. If it is idle "
+    "now, the finding is `idle-holder`.",
+    thresholds=("low_use", "low_use_for", "idle_for"),
+    history=(partial(_low_query, ended_too=True),),
+    endings=_endings,
+    undecided=_undecided,
+    alerts=(
+        Alert(
+            "GpuLowUse",
+            _low_query,
+            "info",
+            "{{ $labels.namespace }}/{{ $labels.pod }} has used {{ $value | humanizePercentage }} of the GPU that it "
+            "holds.",
+            lasting="15m",
+        ),
+    ),
+)

@@ -1,0 +1,42 @@
+"""Gathering the past that `audit --since` judges."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpuledger.sources.endings import ended_holdings, ending_step
+from gpuledger.sources.episodes import EpisodeSearch, episode_ends
+from gpuledger.sources.lives import REMEMBERED, earlier_counts
+from gpuledger.sources.period import Period
+from gpuledger.sources.promql import QueryStore
+from gpuledger.sources.sightings import MINUTE, Sightings
+from gpuledger.sources.snapshot import Snapshot
+
+
+class PastReader:
+    def __init__(self, store: QueryStore, seen: Sightings) -> None:
+        self._store, self.seen = store, seen
+        first = min((runs[0].first - MINUTE for runs in seen.runs.values()), default=seen.period.start)
+        self._period = Period(max(seen.period.start, int(first)), seen.period.end)
+        self._intervals = [seen.interval(node) for node in seen.runs] or [MINUTE]
+
+    def episodes(
+        self, searches: Sequence[EpisodeSearch], track: Callable[[list[Any]], Iterable[Any]] = iter
+    ) -> list[Snapshot]:
+        return [
+            snapshot
+            for search in track(list(searches))
+            for snapshot in episode_ends(self._store, search, self._period, min(self._intervals))
+        ]
+
+    def holdings(
+        self, present: Snapshot, shortest: float, queries: Callable[[int, float | None], Mapping[str, str]]
+    ) -> list[Snapshot]:
+        """It gives `present` its earlier counts too. `queries` is told the step, and since when restarts matter."""
+        remembered = Period(self._period.start - REMEMBERED, self._period.end)
+        present.earlier = earlier_counts(self._store, remembered, None, present.lives)
+        step = ending_step(shortest, max(self._intervals))
+        endings = queries(step, remembered.start if present.earlier else None)
+        return [
+            replace(each, earlier=present.earlier) for each in ended_holdings(self._store, endings, self._period, step)
+        ]

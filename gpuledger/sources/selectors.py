@@ -1,0 +1,28 @@
+"""Changing every selector of one of our own PromQL expressions. Pure."""
+
+import re
+from collections.abc import Callable
+
+from gpuledger.schema import PREFIX
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_SELECTOR = re.compile(rf'{_STRING}|\b(?P<name>{PREFIX}\w+|up\b)(?:\{{(?P<matchers>(?:{_STRING}|[^"}}])*)\}})?')
+
+
+def _rewritten(expression: str, change: Callable[[re.Match[str]], str]) -> str:
+    """A string may hold a user's text, and stays as it is."""
+    return _SELECTOR.sub(lambda found: change(found) if found["name"] else found[0], expression)
+
+
+def with_matcher(expression: str, matcher_for: Callable[[str], str]) -> str:
+    """`matcher_for` is given each selector's metric."""
+
+    def change(found: re.Match[str]) -> str:
+        return f"{found['name']}{{{','.join(filter(None, (matcher_for(found['name']), found['matchers'])))}}}"
+
+    return _rewritten(expression, change)
+
+
+def later(expression: str, seconds: int) -> str:
+    """What an expression with no range and no offset gives so much later."""
+    return _rewritten(expression, lambda found: f"{found[0]} offset -{seconds}s")

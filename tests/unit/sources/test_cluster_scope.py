@@ -1,0 +1,64 @@
+"""--cluster, and a store's partial answers, in `top` and `audit`."""
+
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+
+@pytest.fixture
+def store(serve):
+    """Its readers are a cluster, a node and a start time each. `asked` has the queries for anything else."""
+
+    def with_readers(*readers, **more):
+        def answer(request):
+            (query,) = parse_qs(urlsplit(request.path).query)["query"]
+            is_survey = query.startswith(("max by (cluster,node)", "max by (site,node)"))
+            with_readers.asked += [] if is_survey else [query]
+            found = [
+                ({"cluster": cluster, "node": node} if is_survey else {"node": node, "gpuledger_position": "0"}, start)
+                for cluster, node, start in readers
+                if is_survey or ("reading_age" in query and "sidecar" not in query)
+            ]
+            results = [{"metric": labels, "value": [0, str(value)]} for labels, value in found]
+            return 200, {"status": "success", "data": {"result": results}, **more}
+
+        return "--prometheus", serve(answer)
+
+    with_readers.asked = []
+    return with_readers
+
+
+NAMESAKES = (("a", "n", 1), ("b", "n", 2))
+OUTCOMES = {
+    "namesakes": (NAMESAKES, (), 1, "several clusters with the node n: a, b; choose with --cluster"),
+    "a namesake with no label": ((("", "n", 1), ("b", "n", 2)), (), 1, "b, and series with no 'cluster' label"),
+    "one reader under two names": ((("a", "n", 1), ("b", "n", 1)), (), 0, "several clusters together: a, b"),
+    "other nodes": ((("a", "n", 1), ("b", "o", 2)), (), 0, "several clusters together: a, b"),
+    "a name that is not there": (NAMESAKES, ("--cluster=c",), 1, "no cluster 'c' at that time; it has a, b"),
+    "no label": ((("", "n", 1),), ("--cluster=c",), 0, "no 'cluster' label, so it is taken to be cluster c"),
+    "another label": (NAMESAKES[:1], ("--cluster=c", "--cluster-label=site"), 0, "no 'site' label"),
+    "a label that is none": (NAMESAKES, ("--cluster-label=a,b",), 1, "'a,b' is not the name of a Prometheus label"),
+    "a label of ours": (NAMESAKES, ("--cluster-label=node",), 1, "one of the reader's own labels"),
+}
+
+
+@pytest.mark.parametrize(("readers", "flags", "status", "told"), OUTCOMES.values(), ids=OUTCOMES)
+def test_clusters_are_told_apart_or_named(cli, store, readers, flags, status, told):
+    shown = cli("top", "job", *store(*readers), *flags)
+    assert shown.status == status and told in shown.err
+    assert not any("cluster=" in query for query in store.asked)
+
+
+@pytest.mark.parametrize("command", [("top", "job"), ("top", "gpu", "--at=1h ago"), ("audit",)])
+def test_every_selector_is_of_the_cluster_and_its_name_stays_text(cli, store, command):
+    cli(*command, *store(('a"}', "n", 1), NAMESAKES[1]), '--cluster=a"}')
+    selectors = [query.count("gpuledger_") - query.count("gpuledger_position") for query in store.asked]
+    assert selectors and selectors == [query.count(r'{cluster="a\"}"') for query in store.asked]
+
+
+def test_a_partial_answer_is_a_note_in_top_and_unchecked_in_the_audit(cli, store):
+    flags = store(NAMESAKES[0], warnings=["a store is down"])
+    shown = cli("top", "job", *flags)
+    assert shown.status == 0 and "Figures may be missing" in shown.err and "a store is down" in shown.err
+    shown = cli("audit", "--rule=wrong-device,possibly-stalled", *flags)
+    assert shown.status == 2 and "wrong-device: Prometheus at" in shown.out and "a store is down" in shown.out
