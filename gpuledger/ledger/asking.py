@@ -21,8 +21,9 @@ SCRAPE_TIME = "timestamp({selector})"
 RAW = "{selector}[{seconds}s]"
 
 _AT_ONCE = 4
+_HOURS_A_QUERY = 48  # Prometheus works at each step for each series of the whole range, and pods come and go
 _LONGEST_PATTERN = 3000  # characters of node names, since a query goes in a URL
-_NODE_HOURS = 20_000  # of one query: 150 million samples are read for it, at 32 containers a node and 15 s
+_NODE_HOURS = 20_000  # that are in memory at once
 
 
 def hour_before(moment: float) -> int:
@@ -101,8 +102,7 @@ class Scope(NamedTuple):
 
     def hourly(self, form: str, grid: Grid, name: str, *more: str) -> list[Question]:
         selector = self.selector(name, *more)
-        # A store's limits are on the steps of a query, and on its time. Without a list, the nodes may be thousands.
-        longest = (7 if self.nodes is None else 366) * 24 * HOUR
+        longest = _HOURS_A_QUERY * HOUR
         last_hour = grid.end // HOUR * HOUR
         spans = [
             (first, min(first + longest - HOUR, last_hour))

@@ -95,17 +95,20 @@ class Scout:
         named: dict[str, set[str]] = defaultdict(set)
         for labels in (*self._before.labels, *self._after.labels):
             named[labels.get("node", "")] |= {labels.get(self._label, "")} - {""}
+        inner = Period(self._period.start + 2 * HOUR, self._period.end - 2 * HOUR)
         wider: dict[Grid, list[str]] = defaultdict(list)
         for node in earlier | later:
             places: dict[object, list[Life]] = defaultdict(list)
-            for life in lives_of(survey.sightings.get(node, ()), survey.targets):
+            # Only the statements near the edges can tell.
+            near = [each for each in survey.sightings.get(node, ()) if not inner.start < each.slot < inner.end]
+            for life in lives_of(near, survey.targets):
                 places[life.place].append(life)
             expected = max(len(places), len(named[node]), 1)
             before, after = (
                 node in beyond and sum(_is_across(lives, edge) for lives in places.values()) < expected
                 for beyond, edge in ((earlier, self._period.start), (later, self._period.end))
             )
-            if before or (after and places):
+            if before or (after and node in survey.sightings):
                 wider[_grid(self._period, self._now, before * REACH, after * REACH)].append(node)
         for grid, nodes in wider.items():
             for node in nodes:

@@ -135,13 +135,10 @@ class Timeline:
         self._lag = np.array([each.lag for each in statements], dtype=float)
         self._slot = np.array([each.slot if each.sightings else np.inf for each in statements])
         self._hour = np.array([hour_before(each.slot) if each.sightings else 0 for each in statements])
-        self.place_of = {
-            (target.cluster, target.node): self.places[life.place]
-            for life in lives
-            for target in map(
-                targets.all.__getitem__, {each.target for one in life.statements for each in one.sightings}
-            )
-        }
+        life_of = {each.target: life for life in lives for one in life.statements for each in one.sightings}
+        names = {number: (targets.all[number].cluster, targets.all[number].node) for number in life_of}
+        self.place_of = {names[number]: self.places[life.place] for number, life in life_of.items()}
+        self._stand_ins = {number: targets.any_of(*name) for number, name in names.items()}
         self._keys = {is_raw: self._index(statements, is_raw) for is_raw in (False, True)}
 
     def _index(self, statements: Sequence[Statement], is_raw: bool) -> tuple[Indexes, Indexes]:
@@ -149,9 +146,8 @@ class Timeline:
         for number, statement in enumerate(statements):
             for each in statement.sightings:
                 if each.is_raw == is_raw:
-                    target = self.targets.all[each.target]
                     found[each.target, each.dated] = number
-                    stand_in = self.targets.any_of(target.cluster, target.node), each.dated
+                    stand_in = self._stand_ins[each.target], each.dated
                     found[stand_in] = number if found.get(stand_in, number) == number else -1
         table = np.array(list(found), dtype=float).reshape(-1, 2)
         keys = _key(table[:, 0].astype(np.int64), table[:, 1])

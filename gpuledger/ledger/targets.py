@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 
 from gpuledger.metrics import Metric
 from gpuledger.sources.figures import Labels
@@ -25,8 +26,8 @@ class Target:
 
     def own_values(self, labels: Labels, names: Sequence[str]) -> tuple[str, ...]:
         """A scrape's label can displace the reader's, which then has `exported_` before it, or fill an empty one."""
-        if not self.added:
-            return tuple(labels.get("exported_" + name) or labels.get(name, "") for name in names)
+        if not self.added and "exported_" not in "".join(labels):
+            return tuple(map(labels.get, names, repeat("")))
         filled = {name for name, value in self.added if labels.get(name) == value} - _NEVER_EMPTY
         return tuple(
             labels.get("exported_" + name) or ("" if name in filled else labels.get(name, "")) for name in names
@@ -50,7 +51,7 @@ class Targets:
         return number
 
     def _added(self, labels: Labels) -> frozenset[tuple[str, str]]:
-        return frozenset((name, labels[name]) for name in self._names if name in labels)
+        return frozenset([(name, labels[name]) for name in self._names if name in labels])
 
     def learn(self, labels: Labels) -> int:
         self._names |= labels.keys() - _OWN - {"__name__"}

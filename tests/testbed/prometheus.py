@@ -48,11 +48,11 @@ class History:
 
 
 @contextlib.contextmanager
-def prometheus_on(folder, retention="30d"):
+def prometheus_on(folder, *more):
     (config := folder / "prometheus.yml").write_text("{}")
     address = f"127.0.0.1:{free_port()}"
     flags = (f"--config.file={config}", f"--storage.tsdb.path={folder / 'data'}", f"--web.listen-address={address}")
-    with running("prometheus", *flags, f"--storage.tsdb.retention.time={retention}"):
+    with running("prometheus", *flags, "--storage.tsdb.retention.time=30d", *more):
         eventually(lambda: http_get(f"http://{address}/-/ready")[0] == 200, 60)
         yield f"http://{address}"
 
