@@ -164,11 +164,12 @@ def test_a_day_is_a_local_day(zone, name, first, hours, is_estimate):
 
 def test_a_job_that_ended_before_a_midnight_inside_its_hour_is_not_in_the_next_day(zone):
     zone("Asia/Kolkata")
-    data = reported(entries_of(held("a", 18, 18.25), free(18.25, 19)), 18, 19, "day")
+    data = reported(entries_of(held("a", 18, 18.25), free(18.25, 18.75), held("b", 18.75, 19)), 18, 19, "day")
     assert column(data, "held_hours") == {
         "2025-03-03": 0.25,
+        "2025-03-04": 0.25,
         "(unallocated)/2025-03-03": 0.25,
-        "(unallocated)/2025-03-04": 0.5,
+        "(unallocated)/2025-03-04": 0.25,
         "TOTAL": 1,
     }
 
