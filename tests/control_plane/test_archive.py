@@ -140,8 +140,9 @@ def test_a_bucket_that_cannot_be_read(endpoint, monkeypatch, where, secret, mess
         gathered(f"s3://{where}", 0, 1)
 
 
-def test_no_secret_is_in_a_message(monkeypatch):
-    s3.use(monkeypatch, f"http://user:made-up-password@127.0.0.1:{free_port()}")
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_no_secret_is_in_a_message(monkeypatch, scheme):
+    s3.use(monkeypatch, f"{scheme}user:made-up-password@127.0.0.1:{free_port()}")
     with pytest.raises(GpuledgerError, match="cannot list s3://ledger: ") as failure:
         gathered("s3://ledger", 0, 1)
     assert "made-up" not in str(failure.value)

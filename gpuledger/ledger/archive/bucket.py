@@ -34,9 +34,9 @@ def _reason(error: BaseException) -> str:
         return f"the server answered {status} {code}"
     if isinstance(error, NoCredentialsError):
         return "there are no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-    if "header" in str(error).lower():
-        return "the keys cannot be sent; look for a line break in them"
-    return " ".join(re.sub(r"(?<=//)\S*@|\?\S*", "", str(error)).split()) or type(error).__name__
+    if "header" in str(error).lower():  # such a message may quote it
+        return "the request cannot be sent; look for a line break in the keys, or a password in the endpoint"
+    return " ".join(re.sub(r'\S*@|\?[^\s"]*', "", str(error)).split()) or type(error).__name__
 
 
 class Bucket:

@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import groupby, product
 
+from gpuledger.cluster.errors import ApiError
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.archive.contents import REACH, near
 from gpuledger.ledger.request import Clusters
 from gpuledger.sources.period import DAY, ROUND_TIME
-from gpuledger.sources.promql import QueryStore, matchers
+from gpuledger.sources.promql import QueryStore, Series, matchers
 
-_DAYS_PER_QUERY = 31  # hosted stores limit the length of a query
+_DAYS_PER_QUERY = 16  # stores limit a query's length, and the samples that it reads
+_OVER_A_LIMIT = (400, 422)
 
 Days = Mapping[str, Collection[int]]  # by cluster
 
@@ -23,6 +25,16 @@ def _selectors(clusters: Clusters, without: Collection[str]) -> list[str]:
     if clusters.only:
         return [] if clusters.only in without else [matchers({clusters.label: name}) for name in (clusters.only, "")]
     return [matchers({}, *(f"{clusters.label}!={json.dumps(name, ensure_ascii=False)}" for name in without))]
+
+
+def _ask(store: QueryStore, expression: str, start: int, end: int) -> list[Series]:
+    try:
+        return store.stepped(expression, start, end, DAY)
+    except ApiError as error:
+        if error.status not in _OVER_A_LIMIT or start == end:
+            raise
+    middle = start + (end - start) // DAY // 2 * DAY
+    return _ask(store, expression, start, middle) + _ask(store, expression, middle + DAY, end)
 
 
 def survey(store: QueryStore, clusters: Clusters, wanted: range, done: Days, now: float) -> dict[str, set[int]]:
@@ -37,9 +49,7 @@ def survey(store: QueryStore, clusters: Clusters, wanted: range, done: Days, now
         days = list(run)
         for selector, first in product(_selectors(clusters, without), days[::_DAYS_PER_QUERY]):
             last = min(first + (_DAYS_PER_QUERY - 1) * DAY, days[-1])
-            for series in store.stepped(
-                f"last_over_time({ROUND_TIME}{selector}[{DAY}s])", first + DAY, last + DAY, DAY
-            ):
+            for series in _ask(store, f"last_over_time({ROUND_TIME}{selector}[{DAY}s])", first + DAY, last + DAY):
                 scraped[series.labels.get(clusters.label, "")] |= {round(end) - DAY for end, _ in series.points}
     return dict(scraped)
 

@@ -7,7 +7,9 @@ from gpuledger.cluster.errors import ApiError
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.archive.catch_up import Written
 from gpuledger.ledger.archive.contents import ALL_HOURS, Contents
-from gpuledger.sources.period import Period
+from gpuledger.ledger.archive.survey import survey
+from gpuledger.ledger.request import Clusters
+from gpuledger.sources.period import DAY, Period
 from tests.testbed.archive import Store, at, catch_up, gathered, hours, same
 
 
@@ -120,3 +122,16 @@ def test_one_cluster_under_two_names_is_remarked_on(tmp_path):
 def test_a_store_with_nothing_to_archive_is_an_error(tmp_path):
     assert catch_up(tmp_path, Store(), 1).errors == ["the store has no gpuledger data to archive"]
     assert catch_up(tmp_path, Store(hours(0, 1, cluster="a")), 1, "b").errors == ["no cluster 'b'; there is 'a'"]
+
+
+def test_the_survey_spares_the_store_the_days_that_are_done_and_keeps_within_its_limits():
+    store = Store(hours(0, 24 * 20, cluster="a"), hours(0, 1, cluster="b"))
+    answer, days = store.stepped, range(at(0), at(24 * 20), DAY)
+
+    def limited(expression, start, end, step):
+        if end - start > 2 * DAY:
+            raise ApiError("too many samples", 422)
+        return answer(expression, start, end, step)
+
+    store.stepped = limited
+    assert survey(store, Clusters(), days, {"a": days[:-1]}, days.stop) == {"a": set(days[-8:]), "b": {at(0)}}
