@@ -45,9 +45,9 @@ def priced(entries: Entries, tariff: Tariff | None) -> str:
         f"""CREATE OR REPLACE TEMP TABLE prices AS
         SELECT DISTINCT model AS its_model, {node} AS its_node, era AS its_era, NULL::DOUBLE AS price FROM {in_eras}"""
     )
-    eras, cards = list(numbers), entries.query("SELECT its_model, its_node, its_era FROM prices ORDER BY rowid")
-    found = np.array([_price(tariff, model, name, eras[era]) for model, name, era in cards], dtype=float)
-    _keep(entries, "found", {"number": np.arange(len(cards)), "price": found})
+    eras, cards = list(numbers), entries.query("SELECT rowid, its_model, its_node, its_era FROM prices")
+    found = np.array([_price(tariff, model, name, eras[era]) for _, model, name, era in cards], dtype=float)
+    _keep(entries, "found", {"number": np.array([card[0] for card in cards], dtype=int), "price": found})
     entries.query("UPDATE prices SET price = found.price FROM found WHERE prices.rowid = number")
     return f"""(
         SELECT entries.*, price FROM {in_eras}
