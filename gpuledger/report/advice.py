@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gpuledger.ledger.entries import HOUR
-from gpuledger.report.evidence import Owner
+from gpuledger.report.evidence import Answerable
 from gpuledger.report.fit import Fit
 from gpuledger.report.job_hours import JobHour, RunningJob
 
@@ -34,7 +34,7 @@ class ActionKind(StrEnum):
 class Action(NamedTuple):
     kind: ActionKind
     job: str
-    owner: Owner
+    owner: Answerable
     advice: str
     evidence: str
     saving: float  # in money, or in hours where there are no prices
@@ -145,7 +145,7 @@ def _slice(fit: Fit) -> Action | None:
 def best_actions(jobs: Iterable[RunningJob], fits: Iterable[Fit]) -> list[Action]:
     """One for each job, so that no hour is saved twice. A job that nobody uses is to be released, not tuned."""
     found = [rule(job) for job in jobs for rule in (_release, _stop_at_night, _fewer_cards)]
-    by_job: dict[tuple[str, Owner | None], list[Action]] = defaultdict(list)
+    by_job: dict[tuple[str, Answerable | None], list[Action]] = defaultdict(list)
     for action in filter(None, (*found, *map(_slice, fits))):
         by_job[action.job, action.owner if "*" in action.job else None].append(action)
     best = (max(own, key=lambda each: (each.kind is ActionKind.RELEASE, each.saving)) for own in by_job.values())

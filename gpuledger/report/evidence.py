@@ -13,12 +13,12 @@ IN_NAMESPACE = "$namespace IN ('', namespace)"
 _ROUNDING = 0.001
 
 
-class Owner(NamedTuple):
+class Answerable(NamedTuple):
     kind: str  # user, team or namespace
     name: str
 
     @classmethod
-    def of(cls, user: str | None, team: str | None, namespace: str) -> "Owner":
+    def of(cls, user: str | None, team: str | None, namespace: str) -> "Answerable":
         return cls("user", user) if user else cls("team", team) if team else cls("namespace", namespace)
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuledger.ledger.entries import HOUR, TEXTS, Entries, EntryKind
 from gpuledger.ledger.stored import read_entries
-from gpuledger.report.evidence import Horizon, Owner, job_title
+from gpuledger.report.evidence import Answerable, Horizon, job_title
 from gpuledger.report.sizing import Bar, sized_jobs
 from gpuledger.report.slices import Candidate, bursting_fit, smallest_fit
 from gpuledger.report.tariff import Tariff
@@ -32,7 +32,7 @@ class Fit:
     candidate: Candidate | None = None
     cards_freed: float = 0.0  # on average over the part of the period that has data
     cluster: str = ""  # only where there are several
-    owner: Owner | None = None
+    owner: Answerable | None = None
     busy_mean: float | None = None
     bursts: bool = False  # it fits by its mean, and not by its p95
     jobs: int = 1
@@ -79,7 +79,7 @@ def _fit(row: Mapping[str, Any], horizon: Horizon) -> Fit | None:
         candidate,
         row["held"] / (horizon.end - horizon.start) * (1 - candidate.share),
         cluster=row["cluster"] if horizon.has_several_clusters else "",
-        owner=Owner.of(row["user"], row["team"], row["namespace"]),
+        owner=Answerable.of(row["user"], row["team"], row["namespace"]),
         busy_mean=row["work"] / row["known"],
         bursts=row["bursts"],
         jobs=row["jobs"],

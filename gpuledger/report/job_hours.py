@@ -4,7 +4,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from gpuledger.ledger.entries import HOUR, Entries
-from gpuledger.report.evidence import JOB, Horizon, Owner, job_title, latest, uses
+from gpuledger.report.evidence import JOB, Answerable, Horizon, job_title, latest, uses
 
 # Ten actions are shown, and none saves more than its job's unused hours cost. So only the jobs with the most of those
 # leave the database.
@@ -39,7 +39,7 @@ class JobHour(NamedTuple):
 
 class RunningJob(NamedTuple):
     name: str
-    owner: Owner
+    owner: Answerable
     peak_memory: float | None
     hours: list[JobHour]
 
@@ -76,7 +76,7 @@ def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJ
     return [
         RunningJob(
             job_title(cluster if horizon.has_several_clusters else "", (home, kind, name)),
-            Owner.of(user, team, home),
+            Answerable.of(user, team, home),
             memory,
             hours[job],
         )

@@ -16,7 +16,7 @@ _MOST_COLUMNS = 62
 _MOST_DATES = 6  # under the chart; a phone has room for no more
 
 
-class Use(Enum):
+class Shade(Enum):
     """Each has its colour, and they differ in lightness too."""
 
     BUSY = "#1f6fb2"
@@ -26,19 +26,24 @@ class Use(Enum):
     FREE = "#dde1e6"
 
 
-Parts = dict[Use, float]
+Parts = dict[Shade, float]
 
 
 def _parts(held: float, busy: float, idle: float, unknown: float) -> Parts:
     """A sharer can be busy for more than it holds, and its bar is as long as what it holds."""
     at_work = max(held - idle - unknown, 0)
-    return {Use.BUSY: min(busy, at_work), Use.IDLE: idle, Use.OTHER: max(at_work - busy, 0), Use.UNOBSERVED: unknown}
+    return {
+        Shade.BUSY: min(busy, at_work),
+        Shade.IDLE: idle,
+        Shade.OTHER: max(at_work - busy, 0),
+        Shade.UNOBSERVED: unknown,
+    }
 
 
-def present(bars: Sequence[Parts]) -> list[Use]:
+def present(bars: Sequence[Parts]) -> list[Shade]:
     """The uses that are large enough to see."""
     longest = max((sum(bar.values()) for bar in bars), default=0)
-    return [use for use in Use if any(bar.get(use, 0) > longest / 500 for bar in bars)]
+    return [use for use in Shade if any(bar.get(use, 0) > longest / 500 for bar in bars)]
 
 
 class Line(NamedTuple):
@@ -49,9 +54,9 @@ class Line(NamedTuple):
 
 def _bar(row: Row) -> Parts:
     if row.kind == RowKind.UNALLOCATED:
-        return {Use.FREE: row.held or 0}
+        return {Shade.FREE: row.held or 0}
     if row.kind == RowKind.UNOBSERVED:
-        return {Use.UNOBSERVED: row.held or row.unknown or 0}
+        return {Shade.UNOBSERVED: row.held or row.unknown or 0}
     held = row.held or 0
     return _parts(held, row.busy or 0, row.idle or 0, held if row.busy is None else row.unknown or 0)
 
@@ -89,26 +94,26 @@ def table_lines(report: Report) -> list[Line]:
     return lines
 
 
-class Column(NamedTuple):
+class ChartColumn(NamedTuple):
     first: date
     last: date
     parts: Parts  # for a mean day of those with data. Empty where there is none
 
 
-def _column(dates: Sequence[date], days: dict[date, Day]) -> Column:
+def _column(dates: Sequence[date], days: dict[date, Day]) -> ChartColumn:
     own = [day for each in dates if (day := days.get(each)) and (day.capacity or day.held or day.unobserved)]
     if not own:
-        return Column(dates[0], dates[-1], {})
+        return ChartColumn(dates[0], dates[-1], {})
     held, busy, idle, unobserved, capacity = (
         sum(getattr(day, figure) for day in own) / len(own)
         for figure in ("held", "busy", "idle", "unobserved", "capacity")
     )
-    rest = {Use.UNOBSERVED: unobserved, Use.FREE: max(capacity - held - unobserved, 0)}
-    return Column(dates[0], dates[-1], _parts(held, busy, idle, 0) | rest)
+    rest = {Shade.UNOBSERVED: unobserved, Shade.FREE: max(capacity - held - unobserved, 0)}
+    return ChartColumn(dates[0], dates[-1], _parts(held, busy, idle, 0) | rest)
 
 
 class Chart(NamedTuple):
-    columns: list[Column]
+    columns: list[ChartColumn]
     days_each: int
     top: float
     dated: int  # columns for each date that is written

@@ -32,5 +32,5 @@ def render_html(report: Report, fits: Sequence[Fit] | None, summary: Summary | N
         "percent_of": lambda part, whole: f"{100 * max(part or 0, 0) / whole if whole else 0:.1f}%",
     }
     page = environment.from_string(files(__package__).joinpath("report.html").read_text())
-    text = page.render(report=report, fits=fits, summary=summary, advice=advice, charts=charts, Use=charts.Use)
+    text = page.render(report=report, fits=fits, summary=summary, advice=advice, charts=charts)
     return text.encode("ascii", "xmlcharrefreplace").decode()

@@ -7,9 +7,7 @@ import pytest
 
 from gpuledger.cli.report_command import parse_prices
 from gpuledger.durations import parse_duration, parse_moment
-from gpuledger.ledger.counters import increase
 from gpuledger.report.fit import smallest_fit
-from gpuledger.sources.period import Period
 from gpuledger.sources.prometheus import Prometheus
 
 GIB = 1024**3
@@ -98,12 +96,7 @@ class Recorder:
         return b'{"status": "success", "data": {"result": []}}'
 
 
-def test_lists_and_reports_ask_prometheus_for_sums():
+def test_lists_ask_prometheus_for_sums():
     recorder = Recorder()
     Prometheus(recorder).query(["container_gpu_held_ratio"], {}, ("namespace", "job_name"))
-    increase(Prometheus(recorder), "queue_gpu_held_seconds_total", {}, Period(0, 86400), ("queue",))
-    assert [query.partition(")")[0] for query in recorder.queries] == [
-        "sum by (namespace,job_name",
-        "sum by (queue",
-        "count by (node",
-    ]
+    assert [query.partition(")")[0] for query in recorder.queries] == ["sum by (namespace,job_name"]

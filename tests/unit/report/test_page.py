@@ -9,7 +9,7 @@ from itertools import chain
 import pytest
 
 from gpuledger.cli.render import advice
-from gpuledger.cli.render.charts import Use
+from gpuledger.cli.render.charts import Shade
 from gpuledger.cli.render.report_html import render_html
 from gpuledger.ledger.entries import Entries
 from gpuledger.report.build import report_of
@@ -35,7 +35,7 @@ def table(page, name):
 
 
 def sizes(cell):
-    return {Use(colour).name: float(size) for size, colour in re.findall(r"([\d.]+)(?:px|%);background:(#\w+)", cell)}
+    return {Shade(colour).name: float(size) for size, colour in re.findall(r"([\d.]+)(?:px|%);background:(#\w+)", cell)}
 
 
 @pytest.fixture
