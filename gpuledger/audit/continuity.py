@@ -9,6 +9,7 @@ from gpuledger.sources.figures import Use, total
 from gpuledger.sources.snapshot import Count, Snapshot, Uncounted, holding_of
 
 SLACK = 90.0  # two figures of the present can be of two replicas' scrapes
+_SAME_START = 0.5  # a store may round what a reader says
 _BRIEF_RESTART = 300.0
 _COUNTERS = ("held_seconds", "busy_seconds", "idle_seconds", "unobserved_seconds")
 
@@ -63,12 +64,12 @@ def _earlier_idle(counts: Sequence[Count]) -> tuple[float, float]:
 
 
 def _counts(snapshot: Snapshot, use: Use) -> list[Count]:
-    """Oldest first, to its own. None if its figures are of another life than the node's, as just after a restart."""
+    """Oldest first, to its own. Empty if its figures are of another life than the node's, as just after a restart."""
     life = snapshot.lives.get(use["node"])
     if life is None or _counted_for(own := Count(life, use)) > life.age + SLACK:
         return []
     earlier = snapshot.earlier.get(holding_of(use), ())
-    return [*takewhile(lambda each: each.life.started != life.started, earlier), own]
+    return [*takewhile(lambda each: abs(each.life.started - life.started) >= _SAME_START, earlier), own]
 
 
 def continued(snapshot: Snapshot) -> Snapshot:

@@ -1,9 +1,12 @@
 """One cluster of a store that may have several."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations, starmap
+from typing import NamedTuple
 
 from gpuledger.cluster.http import Fetcher
 from gpuledger.errors import GpuledgerError
@@ -15,7 +18,15 @@ from gpuledger.sources.selectors import with_matcher
 from gpuledger.wording import some
 
 _MOST_NAMES = 20
-Starts = dict[str, dict[str, float]]  # when each reader started, by node and then by cluster
+_HANDOVER = 600  # seconds for which a reader may be scraped under both its old labels and its new
+_ByReader = dict[tuple[str, str], float]  # by node and cluster
+
+
+class _Reader(NamedTuple):
+    cluster: str
+    started: float
+    first: float  # of its rounds
+    last: float
 
 
 def check_label(label: str) -> None:
@@ -47,38 +58,49 @@ class _Clusters(Prometheus):
         super().__init__(_ScopedService(service, matcher, service.name) if matcher else service, store._at)
         self.warnings = store.warnings
 
-    def starts(self, label: str, seconds: int = 0) -> Starts:
-        selectors = (prefix + Metric.READER_START_TIME for prefix in (PREFIX, SIDECAR_PREFIX))
-        latest = (f"last_over_time({each}[{seconds}s])" if seconds else each for each in selectors)
-        (samples,) = self._present(" or ".join(f"max by ({label},node) ({each})" for each in latest))
-        starts: Starts = defaultdict(dict)
-        for labels, value in samples:
-            starts[labels.get("node", "")][labels.get(label, "")] = value
-        return starts
+    def _by_reader(self, label: str, aggregation: str, metric: Metric, over_time: str, seconds: int) -> _ByReader:
+        selectors = (prefix + metric for prefix in (PREFIX, SIDECAR_PREFIX))
+        values = (f"{over_time}_over_time({each}[{seconds}s])" if seconds else each for each in selectors)
+        (samples,) = self._present(" or ".join(f"{aggregation} by ({label},node) ({each})" for each in values))
+        return {(labels.get("node", ""), labels.get(label, "")): value for labels, value in samples}
+
+    def readers(self, label: str, seconds: int) -> dict[str, list[_Reader]]:
+        """By node: those of the last `seconds`, or of the present."""
+        starts = self._by_reader(label, "max", Metric.READER_START_TIME, "last", seconds)
+        firsts: _ByReader = {}
+        lasts: _ByReader = {}
+        if seconds and len({node for node, _ in starts}) < len(starts):
+            firsts, lasts = (
+                self._by_reader(label, each, Metric.READER_LAST_ROUND, each, seconds) for each in ("min", "max")
+            )
+        readers = defaultdict(list)
+        for key, started in starts.items():
+            readers[key[0]].append(_Reader(key[1], started, firsts.get(key, -math.inf), lasts.get(key, math.inf)))
+        return readers
 
 
-def _namesakes(now: Starts, ever: Starts) -> list[str]:
-    """One reader under two names is one node. A label that was added or dropped meanwhile makes no second cluster."""
-    named = ((node, [start for name, start in each.items() if name]) for node, each in ever.items())
-    at_once = ((node, list(each.values())) for node, each in now.items())
-    return sorted({node for node, starts in (*named, *at_once) if len(set(starts)) > 1})
+def _are_two(one: _Reader, other: _Reader) -> bool:
+    """A cluster that was renamed, or that got its label later or from only one scrape job, is still one."""
+    at_once = min(one.last, other.last) - max(one.first, other.first) > _HANDOVER
+    are_two_lives = one.started != other.started
+    return at_once or are_two_lives if one.cluster and other.cluster else at_once and are_two_lives
 
 
 def of_one_cluster(store: Prometheus, label: str, wanted: str | None, seconds: int = 0) -> tuple[Prometheus, list[str]]:
     """The store to ask, and notes. `seconds` is how far back it will be asked."""
-    now = _Clusters(store).starts(label)
-    ever = _Clusters(store).starts(label, seconds) if seconds > 0 else now
-    found = {name for each in (*now.values(), *ever.values()) for name in each}
+    # The present, too, reaches back five minutes.
+    readers = _Clusters(store).readers(label, max(seconds, 300) if seconds else 0)
+    found = {reader.cluster for of_node in readers.values() for reader in of_node}
     names = sorted(found - {""})
     listed = some(names, _MOST_NAMES) + (f", and series with no {label!r} label" if "" in found else "")
     if not wanted:
-        if namesakes := _namesakes(now, ever):
+        if namesakes := [node for node, each in readers.items() if any(starmap(_are_two, combinations(each, 2)))]:
             raise GpuledgerError(
                 f"{store.name} has several clusters with the node {some(namesakes, 3)}: {listed}; choose with --cluster"
             )
         return store, [f"These are several clusters together: {listed}. --cluster chooses one."] * (len(names) > 1)
-    if not names:
-        return store, [f"{store.name} has no {label!r} label, so it is taken to be cluster {wanted}."] * bool(found)
-    if wanted not in names:
+    if found == {""}:
+        return store, [f"{store.name} has no {label!r} label, so it is taken to be cluster {wanted}."]
+    if names and wanted not in names:
         raise GpuledgerError(f"{store.name} has no cluster {wanted!r} at that time; it has {listed}")
     return _Clusters(store, matchers({label: wanted})[1:-1]), []

@@ -78,6 +78,7 @@ IDLENESS = {
         False,
     ),
     "the old reader's figures beside the new one's start": ((life(50, 2), life(2, 0, held=48)), 48, False),
+    "its own life, with a start that a store rounded": ((life(20.001, 1), life(20, 0)), 20, True),
     "a life that has ended since": ((life(300, 50, idle=5, **WORKED), life(50, 0), life(50, 20)), 35, False),
 }
 

@@ -32,7 +32,8 @@ NAMESAKES = (("a", "n", 1), ("b", "n", 2))
 OUTCOMES = {
     "namesakes": (NAMESAKES, (), 1, "several clusters with the node n: a, b; choose with --cluster"),
     "a namesake with no label": ((("", "n", 1), ("b", "n", 2)), (), 1, "b, and series with no 'cluster' label"),
-    "one reader under two names": ((("a", "n", 1), ("b", "n", 1)), (), 0, "several clusters together: a, b"),
+    "namesakes that started together": ((("a", "n", 1), ("b", "n", 1)), (), 1, "choose with --cluster"),
+    "a label from only one scrape job": ((("", "n", 1), ("b", "n", 1)), (), 0, "from metrics alone"),
     "other nodes": ((("a", "n", 1), ("b", "o", 2)), (), 0, "several clusters together: a, b"),
     "a name that is not there": (NAMESAKES, ("--cluster=c",), 1, "no cluster 'c' at that time; it has a, b"),
     "no label": ((("", "n", 1),), ("--cluster=c",), 0, "no 'cluster' label, so it is taken to be cluster c"),
@@ -62,3 +63,26 @@ def test_a_partial_answer_is_a_note_in_top_and_unchecked_in_the_audit(cli, store
     assert shown.status == 0 and "Figures may be missing" in shown.err and "a store is down" in shown.err
     shown = cli("audit", "--rule=wrong-device,possibly-stalled", *flags)
     assert shown.status == 2 and "wrong-device: Prometheus at" in shown.out and "a store is down" in shown.out
+
+
+PASTS = {
+    "a cluster that was renamed": ([("a", 1, 0, 4000), ("b", 1, 3400, 9000)], False),
+    "two that ran at once": ([("a", 1, 0, 4001), ("b", 1, 3400, 9000)], True),
+    "two that ran in turn": ([("a", 1, 0, 3000), ("b", 2, 3400, 9000)], True),
+    "a label that came with a restart": ([("", 1, 0, 3000), ("b", 2, 3400, 9000)], False),
+    "one with no label, at once": ([("", 1, 0, 5000), ("b", 2, 3400, 9000)], True),
+}
+
+
+@pytest.mark.parametrize(("readers", "are_two"), PASTS.values(), ids=PASTS)
+def test_a_node_name_in_two_clusters_of_the_past(cli, serve, readers, are_two):
+    """A reader is its cluster, its start, and its first and last round."""
+
+    def answer(request):
+        column = next((n for n, each in enumerate(("last_over", "min_over", "max_over"), 1) if each in request.path), 0)
+        found = readers if column and "cluster" in request.path else ()
+        results = [{"metric": {"cluster": each[0], "node": "n"}, "value": [0, str(each[column])]} for each in found]
+        return 200, {"status": "success", "data": {"result": results}}
+
+    shown = cli("audit", "--since=1d", "--prometheus", serve(answer))
+    assert ("choose with --cluster" if are_two else "has no gpuledger data") in shown.err
