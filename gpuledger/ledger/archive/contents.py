@@ -28,6 +28,8 @@ class Contents(NamedTuple):
     missing: int  # the hours with a `missing` entry
     cards: frozenset[Card]  # a sample, by which the cluster is known under another name
     final: bool  # it was read when no later scrape could add to it
+    # From when to when which nodes have entries that are not `missing`. It saves a report a pass over all entries.
+    times: Sequence[tuple[float, float, Sequence[str]]] = ()
 
     def lacking(self, around: Iterable["Contents"]) -> int:
         """The hours that a store may know more of. A node of the days `around` may only have been out of reach."""
@@ -48,11 +50,18 @@ class Contents(NamedTuple):
         # Years of days name the same nodes.
         whole = {int(hours, 16): list(map(sys.intern, nodes)) for hours, nodes in given["whole"].items()}
         cards = frozenset((node, uuid) for node, uuid in given["cards"])
-        return cls(given["cluster"], given["day"], whole, given["missing"], cards, given["final"])
+        times = [(first, last, list(map(sys.intern, nodes))) for first, last, nodes in given["times"]]
+        return cls(given["cluster"], given["day"], whole, given["missing"], cards, given["final"], times)
 
 
 def near(day: int) -> range:
     return range(day - REACH, day + REACH + DAY, DAY)
+
+
+def node_times(entries: str) -> str:
+    return f"""
+        SELECT cluster, node, min(start_time) AS first, max(end_time) AS last
+        FROM {entries} WHERE kind != '{EntryKind.MISSING}' GROUP BY ALL"""
 
 
 def describe(database: DuckDBPyConnection, entries: str, cluster: str, day: int, *, final: bool) -> Contents:
@@ -71,4 +80,7 @@ def describe(database: DuckDBPyConnection, entries: str, cluster: str, day: int,
     cards = database.execute(f"""
         FROM (SELECT DISTINCT node, gpu_uuid FROM {entries} WHERE gpu_uuid != '')
         ORDER BY md5(node || gpu_uuid) LIMIT {_SAMPLED_CARDS}""").fetchall()
-    return Contents(cluster, day, dict(whole), missing, frozenset(cards), final)
+    times = database.execute(f"""
+        SELECT first, last, list(node ORDER BY node) FROM ({node_times(entries)})
+        GROUP BY ALL ORDER BY ALL""").fetchall()
+    return Contents(cluster, day, dict(whole), missing, frozenset(cards), final, times)

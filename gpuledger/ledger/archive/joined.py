@@ -3,10 +3,12 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 from gpuledger.durations import format_moment
 from gpuledger.ledger.archive import day_file
 from gpuledger.ledger.archive.columns import as_entries, literal
+from gpuledger.ledger.archive.contents import Contents, node_times
 from gpuledger.ledger.archive.files import DayFile
 from gpuledger.ledger.archive.layout import days_of
 from gpuledger.ledger.archive.merge import NODE_HOUR, cut_hours, improved, prorate
@@ -16,7 +18,7 @@ from gpuledger.sources.period import DAY, Period
 
 # Above this DuckDB spills to disk. Each thread needs a share that cannot be spilled, and the process stays under 1 GiB.
 _MEMORY_MIB, _MOST_THREADS = 640, 8
-_UNION = " UNION ALL "
+_NONE = "FROM added"  # stays empty
 
 Files = Mapping[str, Sequence[DayFile]]  # by the name that their cluster is to have
 
@@ -24,6 +26,8 @@ Files = Mapping[str, Sequence[DayFile]]  # by the name that their cluster is to 
 class Joined(Entries):
     def __init__(self, files: Iterable[DayFile]) -> None:
         self._files = list(files)  # the view reads them through their descriptors
+        self._plain: list[tuple[str, Contents]] = []  # the days that are taken as they lie, with their cluster's name
+        self._rest = _NONE
         super().__init__()
         day_file.prepare(self.database)
         threads = min(self.query("SELECT current_setting('threads')")[0][0], _MOST_THREADS)
@@ -57,16 +61,35 @@ class Joined(Entries):
         whole = Period(-(-period.start // HOUR) * HOUR, period.end // HOUR * HOUR)
         edges = [_read(files, {hour - hour % DAY}, Period(hour, hour + HOUR)) for hour in cut_hours(period)]
         if edges:
-            self.database.execute(f"INSERT INTO edges BY NAME {prorate(f'({_UNION.join(edges)})', period)}")
+            self.database.execute(f"INSERT INTO edges BY NAME {prorate(f'({_union(edges)})', period)}")
         changed = self._choose(files, whole) if self._days("live") else set()
-        parts = [_read(files, set(days_of(period)) - changed, whole)]
+        plain = {day for day in days_of(period) if whole.start <= day <= whole.end - DAY} - changed
+        rest = [_read(files, set(days_of(period)) - plain - changed, whole)]
         if changed:
-            parts.append(f"FROM ({_read(files, changed, whole)}) ANTI JOIN replaced USING ({NODE_HOUR})")
-        self.select(_UNION.join([*parts, *(f"FROM {table}" for table in ("edges", "live") if self._days(table))]))
+            rest.append(f"FROM ({_read(files, changed, whole)}) ANTI JOIN replaced USING ({NODE_HOUR})")
+        self._rest = _union([*rest, *(f"FROM {table}" for table in ("edges", "live") if self._days(table))])
+        self._plain = [
+            (name, each.contents) for name, some in files.items() for each in some if each.contents.day in plain
+        ]
+        self.select(_union([_read(files, plain, whole), self._rest]))
         self.notes += [
             f"The archive has whole hours, so the period's part of the hour from {format_moment(hour)} is prorated."
             for (hour,) in self.query("SELECT DISTINCT hour FROM edges ORDER BY hour")
         ]
+
+    def node_times(self) -> dict[tuple[str, str], tuple[float, float]]:
+        """By cluster and node, the first and last moment of entries that are not `missing`. Whole days are not read."""
+        noted = (
+            (name, node, first, last)
+            for name, contents in self._plain
+            for first, last, nodes in contents.times
+            for node in nodes
+        )
+        found: dict[tuple[str, str], tuple[float, float]] = {}
+        for cluster, node, first, last in chain(noted, self.query(node_times(f"({self._rest})"))):
+            earliest, latest = found.get((cluster, node), (first, last))
+            found[cluster, node] = min(first, earliest), max(last, latest)
+        return found
 
     def _days(self, table: str) -> set[int]:
         return {day for (day,) in self.query(f"SELECT DISTINCT hour - hour % {DAY} FROM {table}")}
@@ -85,10 +108,14 @@ class Joined(Entries):
         return self._days("replaced")
 
 
+def _union(queries: Iterable[str]) -> str:
+    return " UNION ALL ".join(each for each in queries if each != _NONE) or _NONE
+
+
 def _read(files: Files, days: set[int], hours: Period) -> str:
     paths = defaultdict(list)
     for name, some in files.items():
         for each in some:
             if (day := each.contents.day) in days and hours.seconds > 0:
                 paths[name, None if hours.start <= day <= hours.end - DAY else hours].append(each.path)
-    return _UNION.join(as_entries(some, name, part) for (name, part), some in paths.items()) or "FROM added"
+    return _union(as_entries(some, name, part) for (name, part), some in paths.items())
