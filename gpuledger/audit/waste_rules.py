@@ -202,7 +202,7 @@ def _stalling_query(limits: Thresholds) -> str:
 
 def _stalled_sieve(limits: Thresholds) -> str:
     """A stall has two of these steps in it. A whole hour would not do: any job that starts is busy, and was at rest."""
-    step = max(min(limits.stalled_for // 2, 300), 1)
+    step = max(min(limits.stalled_for // 2, 450), 1)
     now = _busy_at_low_power(series(Metric.MEAN_UTILIZATION, HOLDER), series(Metric.CARD_POWER), limits)
     return f"max_over_time({bracketed(now)}[{SIEVED + 2 * step:.0f}s:{step:.0f}s])"
 

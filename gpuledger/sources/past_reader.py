@@ -1,6 +1,7 @@
 """Gathering the past that `audit --since` judges."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,8 @@ from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.sightings import MINUTE, Sightings
 from gpuledger.sources.snapshot import Snapshot
 
+_AT_ONCE = 3  # of the 20 queries that Prometheus runs at once
+
 
 class PastReader:
     def __init__(self, store: QueryStore, seen: Sightings) -> None:
@@ -20,14 +23,18 @@ class PastReader:
         self._period = Period(max(seen.period.start, int(first)), seen.period.end)
         self._intervals = [seen.interval(node) for node in seen.runs] or [MINUTE]
 
+    def _episodes(self, search: EpisodeSearch) -> list[Snapshot]:
+        return list(episode_ends(self._store, search, self._period, min(self._intervals)))
+
     def episodes(
         self, searches: Sequence[EpisodeSearch], track: Callable[[list[Any]], Iterable[Any]] = iter
     ) -> list[Snapshot]:
-        return [
-            snapshot
-            for search in track(list(searches))
-            for snapshot in episode_ends(self._store, search, self._period, min(self._intervals))
-        ]
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            found = [pool.submit(self._episodes, search) for search in searches]
+            try:
+                return [snapshot for each in track(found) for snapshot in each.result()]
+            finally:
+                pool.shutdown(cancel_futures=True)
 
     def holdings(
         self, present: Snapshot, shortest: float, queries: Callable[[int, float | None], Mapping[str, str]]

@@ -47,6 +47,11 @@ IDLENESS = {
     "set back in the first 90 seconds": ((life(300, 20, idle=9, **WORKED), life(20, 0, idle=18.5)), 27.5, False),
     "set back later": ((life(300, 20), life(20, 0, idle=18.4)), 18.4, False),
     "used as the old reader stopped": ((life(300, 20, last_used=NOW - 1199), life(20, 0)), 20, False),
+    "used in the old reader's last round": (
+        (life(300, 20, idle=1, used=0.5, last_used=NOW - 1200), life(20, 0)),
+        21,
+        False,
+    ),
     "its memory changed meanwhile": ((life(300, 20, memory=1), life(20, 0, memory=2)), 20, False),
     "its memory stayed": ((life(300, 20, memory=1), life(20, 0, memory=1)), 300, False),
     "its memory is known on one side": ((life(300, 20, memory=1), life(20, 0)), 300, False),
