@@ -4,10 +4,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import admission, commands, reader
+from benchmarks import admission, archive, audit, commands, reader, report
 
 # `top_job` is last, since it leaves 10,000 pods behind.
-ALL = (admission.throughput, admission.large_caches, reader.cost, reader.churn, commands.help_text, commands.top_job)
+ALL = (
+    *(admission.throughput, admission.large_caches, reader.cost, reader.churn),
+    *(report.month, archive.archived_month, audit.audit_day),
+    *(commands.help_text, commands.top_job),
+)
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 
 if unknown := set(sys.argv[1:]) - BY_NAME.keys():

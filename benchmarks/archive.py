@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.commands import _in_turn
+from benchmarks.commands import in_turn
 from benchmarks.measure import Result
 from gpuledger.ledger.archive import day_file
 from gpuledger.ledger.archive.contents import describe
@@ -79,7 +79,7 @@ def archived_month(folder: Path) -> Iterator[Result]:
     fill(large, CARDS)
     fill(small, CARDS // 10)
     bare = [sys.executable, "-c", _BARE, f"{large}/**/*.parquet"]
-    (own, own_mib), (peer, peer_mib), (tenth, _) = _in_turn(3, _report(large), bare, _report(small))
+    (own, own_mib), (peer, peer_mib), (tenth, _) = in_turn(3, _report(large), bare, _report(small))
     size = sum(path.stat().st_size for path in large.rglob("*.parquet")) / 2**20
     yield Result(
         f"`report --archive`, a month of {CARDS:,} cards in {size:,.0f} MiB, to a bare DuckDB `GROUP BY`",

@@ -21,7 +21,7 @@ _LAUNCHER = (
 )
 
 
-def _in_turn(rounds: int, *commands: list[str | Path]) -> list[tuple[float, float]]:
+def in_turn(rounds: int, *commands: list[str | Path]) -> list[tuple[float, float]]:
     """Each command's median seconds and peak MiB."""
     runs = [
         [
@@ -34,7 +34,7 @@ def _in_turn(rounds: int, *commands: list[str | Path]) -> list[tuple[float, floa
 
 
 def help_text(folder: Path) -> Iterator[Result]:
-    (own, _), (bare, _) = _in_turn(21, [BIN / "gpuledger", "--help"], [sys.executable, "-c", "import typer"])
+    (own, _), (bare, _) = in_turn(21, [BIN / "gpuledger", "--help"], [sys.executable, "-c", "import typer"])
     yield Result(
         "`gpuledger --help`, to `import typer`", f"{own * 1000:.0f} ms and {bare * 1000:.0f} ms", own / bare, "x", 2
     )
@@ -53,7 +53,7 @@ def top_job(folder: Path) -> Iterator[Result]:
     )
     time.sleep(10)
     ours, theirs = [BIN / "gpuledger", "top", "job", "-A"], ["kubectl", "get", "pods", "-A", "-o", "json"]
-    (own, own_mib), (peer, peer_mib) = _in_turn(3, ours, theirs)
+    (own, own_mib), (peer, peer_mib) = in_turn(3, ours, theirs)
     yield Result(
         "`top job -A` with 10,000 pods, to `kubectl get pods -A -o json`",
         f"{own:.2f} s and {peer:.2f} s",

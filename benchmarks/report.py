@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.commands import _in_turn
+from benchmarks.commands import in_turn
 from benchmarks.loading import add_block
 from benchmarks.measure import Result
 from gpuledger.ledger.readings import CONTAINER_COUNTERS
@@ -58,7 +58,7 @@ def _measured(folder: Path, nodes: int) -> tuple[float, float, float]:
         held = {row["name"].rpartition("/")[2]: row["held_hours"] for row in rows}
         for job, (start, end), _, share, *_ in (hold for number in range(nodes) for hold in _machine(number).holds):
             assert abs(held.get(job, 0) - (end - start) * share) < 0.002, job
-        turns = [(*_in_turn(1, command)[0], _plain(url)) for _ in range(5)]
+        turns = [(*in_turn(1, command)[0], _plain(url)) for _ in range(5)]
     own, mib, plain = map(median, zip(*turns, strict=True))
     return own, mib, plain
 

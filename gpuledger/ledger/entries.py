@@ -25,7 +25,7 @@ class EntryKind(StrEnum):
 
 class EntryBasis(StrEnum):
     MEASURED = "measured"
-    ESTIMATED = "estimated"  # the reader could only estimate the container's busy time
+    ESTIMATED = "estimated"  # the reader could only estimate the container's busy time, or an hour was prorated
     SPREAD = "spread"  # from a gap in the scrapes: the total of the gap is exact, and each hour's part an estimate
 
 
@@ -84,6 +84,12 @@ def _array(texts: Sequence[str | None]) -> NDArray[np.object_]:
     return np.array([text and str(text) for text in texts], dtype=object)
 
 
+def node_times(entries: str) -> str:
+    return f"""
+        SELECT cluster, node, min(start_time) AS first, max(end_time) AS last
+        FROM {entries} WHERE kind != '{EntryKind.MISSING}' GROUP BY ALL"""
+
+
 class Entries:
     """Any number of entries, as the SQL view `entries`, and what their reader should know of how they were got."""
 
@@ -119,6 +125,10 @@ class Entries:
 
     def query(self, sql: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[tuple[Any, ...]]:
         return self.database.execute(sql, parameters).fetchall()
+
+    def node_times(self) -> dict[tuple[str, str], tuple[float, float]]:
+        """By cluster and node, the first and last moment of entries that are not `missing`."""
+        return {(cluster, node): (first, last) for cluster, node, first, last in self.query(node_times("entries"))}
 
     def rows(self) -> list[Entry]:
         return [Entry(*row) for row in self.query("FROM entries ORDER BY ALL")]

@@ -166,7 +166,7 @@ def presence_of(entries: Entries, period: Period) -> Presence:
         for cause, cluster, node, start, end, seconds in entries.query(_GAPS)
     }
     scans = _Scans(entries, any(gap.cause == Cause.MISSING for gap in gaps))
-    nodes = scans.extents("node")
+    nodes = {node: Extent(*times) for node, times in entries.node_times().items()}
     hours: dict[str, dict[int, Extent]] = {gap.cluster: {} for gap in gaps}
     for (cluster, hour), extent in _hours(scans, nodes).items() if nodes else ():
         hours.setdefault(cluster, {})[hour] = extent

@@ -18,6 +18,14 @@ _CHARGED = {
     ChargeBasis.BUSY: "coalesce(busy_seconds + coalesce(unknown_seconds, 0), held_seconds)",
     ChargeBasis.MAX: "greatest(held_seconds, busy_seconds)",
 }
+# Nearly all entries are of the first two sorts. Files are sorted so that each branch reads only its own, and DuckDB
+# groups twice as fast without the two keys.
+_BRANCHES = {
+    "kind = 'container' AND basis = 'measured'": "'container', 'measured'",
+    "kind = 'unallocated' AND basis = 'measured'": "'unallocated', 'measured'",
+    "kind <> 'container' AND kind <> 'unallocated' AND basis = 'measured'": "kind, 'measured'",
+    "basis <> 'measured'": "kind, basis",
+}
 # The part of an entry that lies between `since` and `until`.
 _PART = """CASE
     WHEN NOT is_divided THEN 1
@@ -76,10 +84,8 @@ class _Query:
         self.tables, self.weight, self.filter = "entries", "", "true"
         has_several = len(presence.clusters) > 1
         matches = [f'"{name}" = {self._bind(value)}' for name, value in terms.match.items()]
+        self.owners = [f'"{column}"' for column in owner_columns(terms)]
         self.keys = [
-            *(f'"{column}"' for column in owner_columns(terms)),
-            "kind",
-            "basis",
             " AND ".join(matches) or "true",
             "cluster" if has_several else self._bind(presence.clusters[0]),
             "model" if terms.tariff or "model" in terms.by else "''",
@@ -130,7 +136,11 @@ class _Query:
             *(f"count({name}) < count(*)" for name in ("busy_seconds", "energy_joules")),
         ]
         columns = ", ".join([*self.keys, *figures, *self.unlisted_keys])
-        return f"SELECT {columns} FROM {self.tables} WHERE {self.filter} GROUP BY ALL"
+        return " UNION ALL ".join(
+            f"SELECT {', '.join([*self.owners, kinds, columns])} FROM {self.tables} "
+            f"WHERE {which} AND {self.filter} GROUP BY ALL HAVING count(*) > 0"
+            for which, kinds in _BRANCHES.items()
+        )
 
 
 def sums_of(entries: Entries, presence: Presence, terms: Terms) -> list[Sum]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import orjson
 from duckdb import DuckDBPyConnection
 
-from gpuledger.ledger.entries import HOUR, EntryKind
+from gpuledger.ledger.entries import HOUR, EntryKind, node_times
 from gpuledger.sources.period import DAY
 
 REACH = 7 * DAY  # a scrape can add to the entries of this long before or after it
@@ -56,12 +56,6 @@ class Contents(NamedTuple):
 
 def near(day: int) -> range:
     return range(day - REACH, day + REACH + DAY, DAY)
-
-
-def node_times(entries: str) -> str:
-    return f"""
-        SELECT cluster, node, min(start_time) AS first, max(end_time) AS last
-        FROM {entries} WHERE kind != '{EntryKind.MISSING}' GROUP BY ALL"""
 
 
 def describe(database: DuckDBPyConnection, entries: str, cluster: str, day: int, *, final: bool) -> Contents:

@@ -8,12 +8,12 @@ from itertools import chain
 from gpuledger.durations import format_moment
 from gpuledger.ledger.archive import day_file
 from gpuledger.ledger.archive.columns import as_entries, literal
-from gpuledger.ledger.archive.contents import Contents, node_times
+from gpuledger.ledger.archive.contents import Contents
 from gpuledger.ledger.archive.files import DayFile
 from gpuledger.ledger.archive.layout import days_of
 from gpuledger.ledger.archive.merge import NODE_HOUR, cut_hours, improved, prorate
 from gpuledger.ledger.archive.names import Cards, cards_of
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import HOUR, Entries, node_times
 from gpuledger.sources.period import DAY, Period
 
 # Above this DuckDB spills to disk. Each thread needs a share that cannot be spilled, and the process stays under 1 GiB.
@@ -78,7 +78,7 @@ class Joined(Entries):
         ]
 
     def node_times(self) -> dict[tuple[str, str], tuple[float, float]]:
-        """By cluster and node, the first and last moment of entries that are not `missing`. Whole days are not read."""
+        """Whole days are not read."""
         noted = (
             (name, node, first, last)
             for name, contents in self._plain

@@ -1,7 +1,7 @@
 """SQL that chooses between two accounts of a node's hour, and that cuts hours at a period's edges. Pure."""
 
 from gpuledger.ledger.archive.contents import SLACK
-from gpuledger.ledger.entries import HOUR, EntryKind
+from gpuledger.ledger.entries import HOUR, EntryBasis, EntryKind
 from gpuledger.sources.period import Period
 
 NODE_HOUR = "cluster, node, hour"
@@ -56,6 +56,7 @@ def prorate(entries: str, period: Period) -> str:
     return f"""
         SELECT * EXCLUDE (part, capacity, taken) REPLACE (
             greatest(start_time, {period.start}) AS start_time, least(end_time, {period.end}) AS end_time, {scaled},
+            if(part < 1 AND basis = '{EntryBasis.MEASURED}', '{EntryBasis.ESTIMATED}', basis) AS basis,
             CASE
                 WHEN held_seconds IS NULL THEN NULL
                 WHEN {free} THEN greatest(capacity - taken, 0)

@@ -92,7 +92,8 @@ def test_a_node_that_was_out_of_reach_since_before_the_period(tmp_path):
 
 def test_an_edge_inside_an_hour_is_the_stores_if_it_has_it(prod):
     entries = gathered(prod, 2.5, 20.25, Store(hours(10, 40, cluster="prod")))
-    same(entries, hours(2.5, 20.25, cluster="prod"))
+    expected = hours(2.5, 20.25, cluster="prod")
+    same(entries, [each._replace(basis="estimated") if each.hour == at(2) else each for each in expected])
     (note,) = entries.notes
     assert "prorated" in note
     assert gathered(prod, 12.5, 12.75, Store(hours(10, 40, cluster="prod"))).notes == []
@@ -106,6 +107,7 @@ def test_a_prorated_card_still_adds_up(tmp_path, first, end, expected):
     card = Entry(at(0), at(0), at(1), "unallocated", node="gpu-1", gpu_uuid="GPU-1", held_seconds=1800)
     catch_up(tmp_path, Store([card, card._replace(kind="container", end_time=at(0.5))]), 1)
     assert dict(gathered(tmp_path, first, end).query("SELECT kind, held_seconds FROM entries")) == expected
+    assert gathered(tmp_path, first, end).query("SELECT DISTINCT basis FROM entries") == [("estimated",)]
 
 
 def test_a_store_that_is_down_is_a_note_and_one_that_refuses_is_an_error(prod):

@@ -231,3 +231,18 @@ def test_the_rise_of_any_counter_is_counted_once():
     store = World([Machine(holds, list(restarted(20.5)))], REPLICAS, down=[(-1, 5)]).store()
     rises = increase(store, Metric.HELD_SECONDS, {"namespace": "team-a"}, period(0, 48), ("job_name",))
     assert rises == pytest.approx({("train",): 24 * 3600}, rel=0.001)
+
+
+def test_an_hour_in_which_the_reader_estimated_is_an_estimate(read):
+    def change(name, labels, times, values):
+        late = (times > EPOCH + 40.5 * 3600) & ("busy_basis" in labels)
+        estimated = labels | {"busy_basis": "estimated"}
+        return [(name, labels, times[~late], values[~late]), (name, estimated, times[late], values[late])]
+
+    assert hours(read(rewritten(World([one_card()]), change)), "basis") == near({"measured": 40, "estimated": 8})
+
+
+def test_a_cluster_label_that_comes_with_a_new_reader_leaves_nothing_missing(read):
+    scrapers = [Scraper(span=(-480, 20)), Scraper((("cluster", "prod"),), (20, 99))]
+    world = World([one_card(Life((-480, 20)), Life((21, 99), "reader-2"))], scrapers)
+    assert hours(read(world), "kind") == near({"container": 47, "unobserved": 1})

@@ -167,3 +167,13 @@ def test_two_readers_of_one_card_count_it_once(read):
     twice = read(World([one_card(*restarted(20.5), Life((5, NEVER), "another-install"))]))
     assert hours(twice, "kind") == near({"container": 48})
     assert twice.notes == ["On node-a, two readers counted the same cards at once, and the cards are counted once."]
+
+
+def test_a_life_within_one_hour_is_dated_by_its_scrapes_and_not_by_its_clock(read):
+    entries = read(World([Machine([Hold("brief")], [Life((5.2, 5.7), clock=-9000)]), STEADY], interval=15))
+    assert spans(entries, "job_name = 'brief' AND kind = 'container'") == near({"node-a": (5.2, 5.7)}, 20)
+
+
+def test_a_container_that_the_reader_forgot_between_two_statements_counts_anew(read):
+    entries = read(World([Machine([Hold("back", (0, 5.2)), Hold("back", (6.1, 9))])]))
+    assert hours(entries, "kind") == near({"container": 8.1, "unallocated": 39.9})
