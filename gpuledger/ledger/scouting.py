@@ -1,6 +1,5 @@
 """Which nodes a store has for a period, and over which time each must be read. Pure: the store is passed in."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from gpuledger.ledger.request import Clusters
 from gpuledger.ledger.statements import Life, Timeline, lives_of
 from gpuledger.ledger.survey import Survey
 from gpuledger.sources.period import ROUND_TIME, Period
-from gpuledger.sources.promql import QueryStore
+from gpuledger.sources.promql import QueryStore, check_label
 from gpuledger.wording import some
 
 _SETTLED = 2  # seconds after which a scrape is stored, so that no two queries disagree on it
@@ -54,8 +53,7 @@ def _is_across(lives: list[Life], moment: int) -> bool:
 
 class Scout:
     def __init__(self, store: QueryStore, period: Period, clusters: Clusters, now: int) -> None:
-        if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", clusters.label):
-            raise GpuledgerError(f"--cluster-label {clusters.label!r} is not the name of a label")
+        check_label(clusters.label)
         self._store, self._period, self._label, self._now = store, period, clusters.label, now
         self._grid = _grid(period, now)
         self.unnamed = ""  # the name for a store that has no cluster label

@@ -1,7 +1,6 @@
 """One cluster of a store that may have several."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from gpuledger.cluster.http import Fetcher
 from gpuledger.errors import GpuledgerError
 from gpuledger.metrics import Metric
-from gpuledger.schema import PREFIX, SERIES_LABELS, SIDECAR_PREFIX
+from gpuledger.schema import PREFIX, SIDECAR_PREFIX
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.sources.promql import matchers
 from gpuledger.sources.selectors import with_matcher
@@ -27,13 +26,6 @@ class _Reader(NamedTuple):
     started: float
     first: float  # of its rounds
     last: float
-
-
-def check_label(label: str) -> None:
-    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", label) or label.startswith("__"):
-        raise GpuledgerError(f"--cluster-label {label!r} is not the name of a Prometheus label")
-    if label in SERIES_LABELS:
-        raise GpuledgerError(f"--cluster-label cannot be {label!r}, which is one of the reader's own labels")
 
 
 @dataclass
@@ -54,8 +46,8 @@ class _Clusters(Prometheus):
     """Those of a store, or only the one that `matcher` selects."""
 
     def __init__(self, store: Prometheus, matcher: str = "") -> None:
-        service = store._service
-        super().__init__(_ScopedService(service, matcher, service.name) if matcher else service, store._at)
+        service = store.service
+        super().__init__(_ScopedService(service, matcher, service.name) if matcher else service, store.moment)
         self.warnings = store.warnings
 
     def _by_reader(self, label: str, aggregation: str, metric: Metric, over_time: str, seconds: int) -> _ByReader:

@@ -53,23 +53,23 @@ class Prometheus:
     """A partial answer is an error, except to `query`, which adds its cause to `warnings`."""
 
     def __init__(self, service: Fetcher, at: float | None = None) -> None:
-        self._service, self._at = service, at
+        self.service, self.moment = service, at
         self.name = f"Prometheus at {service.name}"
         self.failures: Mapping[str, str] = {}
         self.warnings: list[str] = []
 
     def at(self, moment: float | None) -> "Prometheus":
-        then = Prometheus(self._service, moment)
+        then = Prometheus(self.service, moment)
         then.warnings = self.warnings
         return then
 
     def _get(self, path: str, timeout: float = _TIMEOUT, *, may_lack: bool = False, **query: str) -> Json:
         try:
-            answer = orjson.loads(patiently(partial(self._service.fetch, f"/api/v1/{path}", query, timeout)))
+            answer = orjson.loads(patiently(partial(self.service.fetch, f"/api/v1/{path}", query, timeout)))
         except orjson.JSONDecodeError:
             answer = None
         if text(answer, "status") != "success":
-            raise ApiError(f"{self._service.name} does not answer as Prometheus's query API does")
+            raise ApiError(f"{self.service.name} does not answer as Prometheus's query API does")
         if lacks := _lacks(answer):
             warning = f"{self.name} gave only a partial answer, with the warning: {'; '.join(lacks)[:300]}"
             if not may_lack:
@@ -80,7 +80,7 @@ class Prometheus:
         return data
 
     def _evaluate(self, expression: str, timeout: float = _TIMEOUT, *, may_lack: bool = False) -> list[Json]:
-        moment = f"{self._at:.3f}" if self._at else ""
+        moment = f"{self.moment:.3f}" if self.moment else ""
         return mappings(self._get("query", timeout, may_lack=may_lack, query=expression, time=moment), "result")
 
     def _evaluate_range(self, expression: str, start: float, end: float, step: float) -> list[Json]:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
+from gpuledger.errors import GpuledgerError
 from gpuledger.metrics import labels_of
+from gpuledger.schema import SERIES_LABELS
 from gpuledger.sources.figures import Labels, Sample, Source
 
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
@@ -22,6 +24,13 @@ class Matrix(NamedTuple):
     labels: list[dict[str, str]]
     lengths: list[int]
     numbers: list[float | str]  # of each series in turn: a time, its value, the next time...
+
+
+def check_label(label: str) -> None:
+    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", label) or label.startswith("__"):
+        raise GpuledgerError(f"--cluster-label {label!r} is not the name of a Prometheus label")
+    if label in SERIES_LABELS:
+        raise GpuledgerError(f"--cluster-label cannot be {label!r}, which is one of the reader's own labels")
 
 
 def one_of(label: str, values: Iterable[str]) -> str:

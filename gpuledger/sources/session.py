@@ -17,9 +17,10 @@ from gpuledger.cluster.pods import PodView
 from gpuledger.errors import GpuledgerError
 from gpuledger.schema import PROBLEMS, Problem
 from gpuledger.sources import discovery, scrape
-from gpuledger.sources.cluster_scope import check_label, of_one_cluster
+from gpuledger.sources.cluster_scope import of_one_cluster
 from gpuledger.sources.figures import ReaderState, Source, read_readers
 from gpuledger.sources.prometheus import Prometheus
+from gpuledger.sources.promql import check_label
 from gpuledger.wording import some
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.objects import Json

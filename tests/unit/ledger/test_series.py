@@ -202,7 +202,7 @@ def test_two_nodes_of_one_name_that_no_label_tells_apart_both_count(read):
 def test_a_cluster_that_the_store_lacks_is_an_error_and_one_with_no_label_takes_the_name(read):
     with pytest.raises(GpuledgerError, match=r"has no cluster 'wets'; it has east, west"):
         read(TWO_CLUSTERS, clusters=Clusters(only="wets"))
-    with pytest.raises(GpuledgerError, match="is not the name of a label"):
+    with pytest.raises(GpuledgerError, match="is not the name of a Prometheus label"):
         read(TWO_CLUSTERS, clusters=Clusters('a="b",c', "east"))
     entries = read(QUARTER, clusters=Clusters(only="prod"))
     assert hours(entries, "cluster") == near({"prod": 48})
