@@ -23,7 +23,7 @@ RAW = "{selector}[{seconds}s]"
 _AT_ONCE = 4
 _HOURS_A_QUERY = 48  # Prometheus works at each step for each series of the whole range, and pods come and go
 _LONGEST_PATTERN = 3000  # characters of node names, since a query goes in a URL
-_NODE_HOURS = 20_000  # that are in memory at once
+_NODE_HOURS = 7_000  # that are in memory at once
 
 
 def hour_before(moment: float) -> int:

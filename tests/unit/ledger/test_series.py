@@ -216,7 +216,7 @@ def test_a_cluster_that_is_renamed_is_billed_once(read):
 
 def test_many_nodes_are_read_in_batches_that_fit_a_query():
     names = [f"ip-10-0-{number}.eu-west-1.compute.internal" for number in range(500)]
-    for hours_each, most in ((1, 100), (720, 27)):
+    for hours_each, most in ((1, 100), (720, 9)):
         made = list(batches(names, hours_each))
         assert sorted(names) == [name for batch in made for name in batch]
         assert most * 0.7 < max(map(len, made)) <= most
