@@ -9,7 +9,7 @@ demo: $(READY)  ## The whole flow on simulated cards; needs no cluster, GPU or r
 	@$(BIN)/gpuledger demo
 
 test: $(READY)  ## Tests that need no cluster, GPU or root
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile tests/unit
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile tests/unit
 
 test-cuda: $(READY) $(TOOLKIT)  ## The self-test's kernel and calls, against NVIDIA's ptxas and cuda.h
 	$(BIN)/pytest -q tests/toolkit

@@ -43,10 +43,10 @@ class SimulatedStore:
         self._kept, self._at = kept, 0.0
 
     def add(self, name: str, labels: Labels, times: Sequence[float], values: Sequence[float]) -> None:
-        """A series' samples come in the order of time."""
+        """A series' samples come in the order of time, in whole milliseconds."""
         key = tuple(sorted(pair for pair in labels.items() if pair[1]))
         stored = self.series[name].setdefault(key, ([], []))
-        stored[0].extend(round(each, 3) for each in times)
+        stored[0].extend(times)
         stored[1].extend(values)
 
     def scrape(self, exposition: bytes, moment: float, **target: str) -> None:
@@ -57,7 +57,7 @@ class SimulatedStore:
                 text, _, value = rest.rpartition("} ")
                 if text not in self._parsed:
                     self._parsed[text] = {key: json.loads(each, strict=False) for key, _, each in _PAIR.findall(text)}
-                self.add(name, target | self._parsed[text], [moment], [float(value)])
+                self.add(name, target | self._parsed[text], [round(moment, 3)], [float(value)])
 
     def _answer(self, expression: str, moments: Sequence[float]) -> Iterator[Series]:
         if not (asked := _QUERY.fullmatch(expression)):

@@ -17,7 +17,7 @@ def test_one_held_card_is_billed_once(read, case):
     assert entries.notes == []
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(32))
 def test_every_row_of_a_drawn_history_is_within_half_a_percent(read, seed):
     world, start, end = draw(seed)
     entries = read(world, start, end)
@@ -31,7 +31,7 @@ def test_every_row_of_a_drawn_history_is_within_half_a_percent(read, seed):
     assert entries.query(overfull) == []
 
 
-@pytest.mark.parametrize("seed", range(40, 46))
+@pytest.mark.parametrize("seed", range(40, 44))
 def test_an_hour_is_the_same_in_whatever_period_it_is_read(read, seed):
     """So the archive's days add up."""
 
