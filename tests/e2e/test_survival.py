@@ -165,9 +165,10 @@ def test_the_release_is_upgraded(bed, fault):
 def test_the_leaf_and_the_ca_rotate_by_themselves(bed, fault):
     bed.install("certificates.leafLifetime=1m", "certificates.caLifetime=2m")
     with fault() as creations:
+        seen = serials(bed)
         done = run("gpuledger-certs", "rotate", "--ca", "--leaf-lifetime=1m", "--ca-lifetime=2m")
         assert done.returncode == 0, done.stderr
-        short_lived, seen = bundle()[0], set()
+        short_lived = bundle()[0]
         start_job(bed)
 
         def replaced():

@@ -205,15 +205,14 @@ def test_a_recording_of_the_release_gives_the_same_facts(bed, story):
 
 @pytest.fixture(scope="module")
 def timeline(bed, prometheus, story):
-    """In seconds. A period's edges are the last scrapes before them, and the gap is what no scrape tells of."""
-    old, new = stored_rounds(prometheus)
-    first = max(counted for scraped, counted in old if scraped <= story.since)
-    last = max(counted for scraped, counted in new if scraped <= story.until)
+    """In seconds. The gap is what no scrape tells of."""
+    eventually(lambda: stored_rounds(prometheus)[1][-1][1] > story.until + 2)
+    old, _ = stored_rounds(prometheus)
     stopped, started = old[-1][1], bed.metrics().value("reader_start_time_seconds")
     # The kubelet's word that the reader was away then.
     state = bed.pods_of("reader")[0]["status"]["containerStatuses"][0]["state"]
     assert stopped - 1 < datetime.fromisoformat(state["running"]["startedAt"]).timestamp() < started
-    return SimpleNamespace(whole=last - first, gap=started - stopped, last=last)
+    return SimpleNamespace(whole=story.until - story.since, gap=started - stopped, last=story.until)
 
 
 @pytest.mark.parametrize("by", ["queue", "job"])
