@@ -246,3 +246,34 @@ def test_a_cluster_label_that_comes_with_a_new_reader_leaves_nothing_missing(rea
     scrapers = [Scraper(span=(-480, 20)), Scraper((("cluster", "prod"),), (20, 99))]
     world = World([one_card(Life((-480, 20)), Life((21, 99), "reader-2"))], scrapers)
     assert hours(read(world), "kind") == near({"container": 47, "unobserved": 1})
+
+
+def test_time_for_which_a_machine_was_suspended_is_unobserved(read):
+    def suspended(name, labels, times, values):
+        later = 5 * 3600 * (times > EPOCH + 20.5 * 3600)
+        return [(name, labels, times + later, values + later * ("last_round" in name))]
+
+    assert hours(read(rewritten(World([one_card()]), suspended)), "kind") == near({"container": 43, "unobserved": 5})
+
+
+def test_a_replica_that_is_behind_is_no_restart(read):
+    """Its clock is ahead, and its last scrape is the only one of its hour."""
+    ends = [
+        Scraper((("replica", "a"),), (-9, 20), 110),
+        Scraper((("replica", "b"),), (-9, 20), 80),
+        Scraper(span=(22, 99)),
+    ]
+
+    def ahead(name, labels, times, values):
+        return [(name, labels, times + 50 * (labels.get("replica") == "b"), values)]
+
+    assert hours(read(rewritten(World([one_card()], ends), ahead)), "kind") == near({"container": 48})
+
+
+def test_a_node_that_moves_to_a_cluster_with_an_older_history_brings_no_hours_along(read):
+    def moved(name, labels, times, values):
+        stays = (times < EPOCH + 20 * 3600) & (labels["node"] == "node-a")
+        return [(name, labels | {"cluster": to}, times[at], values[at]) for to, at in (("old", stays), ("new", ~stays))]
+
+    store = rewritten(World([one_card(Life((5, 99))), Machine([], node="steady", serial="s")]), moved)
+    assert hours(read(store), "kind")["container"] == near(43)
