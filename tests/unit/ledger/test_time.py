@@ -7,7 +7,7 @@ import pytest
 from gpuledger.ledger.stored import read_entries
 from gpuledger.sources.period import Period
 from tests.testbed.drawn_histories import NEVER, one_card, restarted
-from tests.testbed.histories import EPOCH, H100, T4, Hold, Life, Machine, Scraper, World, hours, spans
+from tests.testbed.histories import EPOCH, H100, T4, Hold, Life, Machine, Scraper, World, hours, rewritten, spans
 
 STEADY = Machine([], node="steady", serial="s")  # shows that the store was recording
 
@@ -177,3 +177,18 @@ def test_a_life_within_one_hour_is_dated_by_its_scrapes_and_not_by_its_clock(rea
 def test_a_container_that_the_reader_forgot_between_two_statements_counts_anew(read):
     entries = read(World([Machine([Hold("back", (0, 5.2)), Hold("back", (6.1, 9))])]))
     assert hours(entries, "kind") == near({"container": 8.1, "unallocated": 39.9})
+
+
+def test_a_queue_that_began_anew_inside_a_long_gap_takes_nothing_from_its_container(read):
+    holds = [Hold("first", (0, 3)), Hold("second", (30, 48))]
+    assert hours(read(World([Machine(holds)], down=[(5, 40)])), "job_name") == near({"first": 3, "second": 18, "": 27})
+
+
+def test_a_share_is_what_the_counter_shows_whatever_the_labels_say(read):
+    def relabel(name, labels, *samples):
+        return [(name, labels | {"sharing": "exclusive"} if "sharing" in labels else labels, *samples)]
+
+    store = rewritten(World([Machine([Hold("late", (21, 48), share=0.5)])], down=[(19, 29)]), relabel)
+    assert hours(read(store, 0, 31), "job_name", f"hour < {EPOCH + 24 * 3600}")["late", True] == pytest.approx(
+        1.5, abs=0.01
+    )
