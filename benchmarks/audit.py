@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.measure import Result
-from tests.testbed.audit_fleet import Fleet, counted, receiving
+from tests.testbed.audit_fleet import Fleet, counted
 from tests.testbed.processes import BIN, environment
+from tests.testbed.remote_write import receiving
 
 # To keep the writing to minutes. One reader is scraped more often, so the search takes its finest steps on all nodes.
 SCRAPE_SECONDS = 300

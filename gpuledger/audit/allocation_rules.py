@@ -6,9 +6,10 @@ from gpuledger.audit.declaration import Alert, Rule, Sieve
 from gpuledger.audit.evidence import short
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import ALLOCATED, HOLDER, REPLICATED, grouped, holders
-from gpuledger.audit.queries import CARD, NOT_MIG, bracketed, highest, one_of, series
+from gpuledger.audit.queries import CARD, NOT_MIG, bracketed, highest, series
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator
+from gpuledger.sources.promql import one_of
 from gpuledger.sources.snapshot import Snapshot
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpuledger.schema import PROBLEMS, Problem
+from gpuledger.sources.period import HOUR
 from gpuledger.sources.sightings import MINUTE, SIDECARS_ONLY, STALLED, MinuteRun, Sightings, Silence
 
-HOUR = 3600
 NOT_SCRAPED, READER_DOWN, NO_READER, NO_DATA = "not scraped", "reader down", "no reader", "no data"
 ANY_NODE = ""
 _SETTING_UP = 900  # a new node pulls images and installs its driver

@@ -3,7 +3,6 @@
 A series can be stored twice, by two scrape jobs. `and` and `unless` do not mind, but a sum must go through `summed`.
 """
 
-from collections.abc import Iterable
 from textwrap import indent
 
 from gpuledger.metrics import Metric
@@ -15,10 +14,6 @@ JOB = "namespace, job_kind, job_name"
 USE = f"{CARD}, {CONTAINER}"
 NOT_MIG = 'mig_profile=""'
 SIEVED = 3900  # seconds: an hour, and the five minutes for which a sample is there after its scrape
-
-
-def one_of(label: str, values: Iterable[str]) -> str:
-    return f'{label}=~"{"|".join(values)}"'
 
 
 def series(metric: Metric, *matchers: str) -> str:

@@ -6,10 +6,11 @@ from gpuledger.audit.declaration import Alert, Rule, Sieve
 from gpuledger.audit.evidence import gib
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import HOLDER, REPLICATED, grouped, holders
-from gpuledger.audit.queries import CARD, JOB, NOT_MIG, USE, bracketed, highest, lines, lowest, one_of, series, summed
+from gpuledger.audit.queries import CARD, JOB, NOT_MIG, USE, bracketed, highest, lines, lowest, series, summed
 from gpuledger.metrics import Metric
 from gpuledger.schema import BusyBasis
 from gpuledger.sources.figures import CardUse, Use
+from gpuledger.sources.promql import one_of
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.workloads.sharing import WHOLE_GPU, Sharing
 

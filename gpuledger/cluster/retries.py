@@ -14,7 +14,7 @@ MOST_TRIES = 6
 MOST_WAITING = 90.0  # seconds, for one request
 _FIRST_PAUSE = 0.25
 _TOO_MANY_REQUESTS = 429
-_GATEWAY_FAULTS = (502, 503, 504)
+GATEWAY_FAULTS = (502, 503, 504)
 # Also what a dead Service, or a query that ran out of time, gives. So once more is enough, unless the server asks.
 _TRIES_OF_A_GATEWAY = 2
 
@@ -34,7 +34,7 @@ def patiently(request: Callable[[], T]) -> T:
         try:
             return request()
         except ApiError as error:
-            if error.status != _TOO_MANY_REQUESTS and error.status not in _GATEWAY_FAULTS:
+            if error.status != _TOO_MANY_REQUESTS and error.status not in GATEWAY_FAULTS:
                 raise
             asked = _asked_pause(error.retry_after)
             most = MOST_TRIES if error.status == _TOO_MANY_REQUESTS or asked is not None else _TRIES_OF_A_GATEWAY

@@ -8,10 +8,10 @@ from gpuledger.ledger.arrays import Floats, Indexes, Numbering, greatest, joined
 from gpuledger.ledger.asking import Points
 from gpuledger.ledger.cards import CardId, CardTime
 from gpuledger.ledger.entries import HOUR
-from gpuledger.ledger.outages import REACH
 from gpuledger.ledger.posting import Books, Holdings, shares_of
 from gpuledger.ledger.queues import reconcile
 from gpuledger.ledger.readings import CONTAINER_COUNTERS, QUEUE_COUNTERS
+from gpuledger.ledger.request import REACH
 from gpuledger.ledger.rises import Family, Rises, StoredCounter
 from gpuledger.ledger.statements import Timeline
 from gpuledger.schema import CARD_LABELS, QUEUE_LABELS, SERIES_LABELS

@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-HOUR = 3600
+from gpuledger.sources.period import HOUR as HOUR
 
 
 class EntryKind(StrEnum):

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 
 from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.retries import GATEWAY_FAULTS
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.archive import names, plan
 from gpuledger.ledger.archive.files import Archive
@@ -16,8 +17,6 @@ from gpuledger.ledger.entries import Entries
 from gpuledger.ledger.request import Clusters
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
-
-_GATEWAY_FAULTS = (502, 503, 504)
 
 ReadLive = Callable[[Period], Entries]
 
@@ -36,7 +35,7 @@ def gather(
 
 def _is_unreachable(error: ApiError) -> bool:
     """An answer that is partial, or not Prometheus's, has no status either, but no fault of the network behind it."""
-    return error.status in _GATEWAY_FAULTS or (not error.status and error.__cause__ is not None)
+    return error.status in GATEWAY_FAULTS or (not error.status and error.__cause__ is not None)
 
 
 class _Gathering:

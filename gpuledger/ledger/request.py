@@ -3,6 +3,12 @@
 from enum import Flag, auto
 from typing import NamedTuple
 
+from gpuledger.sources.period import DAY
+
+# How far outside a period the ledger looks for a node's last statement, or its next. So a scrape can add to the entries
+# of this long before or after it.
+REACH = 7 * DAY
+
 
 class Clusters(NamedTuple):
     label: str = "cluster"  # by which a store tells its clusters apart

@@ -9,8 +9,7 @@ import numpy as np
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.asking import LAST, LEAST, Grid, Points, Scope, ask, batches, hour_before
 from gpuledger.ledger.entries import HOUR
-from gpuledger.ledger.outages import REACH
-from gpuledger.ledger.request import Clusters
+from gpuledger.ledger.request import REACH, Clusters
 from gpuledger.ledger.statements import Life, Timeline, lives_of
 from gpuledger.ledger.survey import Survey
 from gpuledger.sources.period import ROUND_TIME, Period

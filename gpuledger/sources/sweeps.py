@@ -6,11 +6,10 @@ from typing import NamedTuple
 from gpuledger.cluster.errors import ApiError
 from gpuledger.metrics import labels_of
 from gpuledger.schema import PREFIX
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import DAY, HOUR, Period
 from gpuledger.sources.promql import QueryStore, Series, one_of
 from gpuledger.sources.selectors import with_matcher
 
-HOUR = 3600
 _MOST_STEPS = 10_000  # Prometheus allows 11,000
 # With 8 holders on a node and 20 selectors in a query, this is 19 million of the 50 million samples that it allows.
 _NODE_STEPS = 120_000

@@ -12,11 +12,12 @@ import urllib3
 from gpuledger.reader.export.exposition import render
 from gpuledger.sources.scrape import parse_exposition
 from tests.testbed.api import api_of, kubeconfig, serving
-from tests.testbed.audit_fleet import Fleet, counted, receiving
+from tests.testbed.audit_fleet import Fleet, counted
 from tests.testbed.objects import GPU, cards, container, pod, stored
 from tests.testbed.objects import node as node_object
 from tests.testbed.processes import eventually, run
 from tests.testbed.prometheus import History, ask, victoria_metrics
+from tests.testbed.remote_write import receiving
 from tests.testbed.simulated import Node
 
 HOUR, EVERY = 3600, 2  # minutes between scrapes

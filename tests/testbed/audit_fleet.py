@@ -13,38 +13,21 @@ import urllib3
 
 from gpuledger.metrics import Metric
 from tests.testbed.api import serving
-from tests.testbed.processes import eventually, free_port, http_get, running
+from tests.testbed.remote_write import encoded_labels, encoded_samples, encoded_series, send
 
 HOUR, GIB, CARDS = 3600, 1024**3, 8
-_SAMPLE = np.dtype([("head", "u1", 3), ("value", "<f8"), ("tag", "u1"), ("time", "u1", 6)])
 _STALE = np.array([0x7FF0000000000002], dtype="<u8").view("<f8")[0]
-
-
-def _varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _field(tag, payload):
-    return bytes([tag]) + _varint(len(payload)) + payload
-
-
-def _encoded(**labels):
-    pairs = sorted((name, value) for name, value in labels.items() if value)
-    return b"".join(_field(10, _field(10, name.encode()) + _field(18, value.encode())) for name, value in pairs)
 
 
 def _series(metric, labels, times, values):
     """`values` has a row for each of `labels`, and a column for each of `times` and the scrape before them."""
     there = ~np.isnan(values)
-    samples = np.zeros((len(labels), len(times)), _SAMPLE)
-    samples["head"], samples["tag"] = (18, 16, 9), 16
-    samples["time"] = [list(_varint(int(each) * 1000)) for each in times]
-    samples["value"] = np.where(there[:, 1:], values[:, 1:], _STALE)
+    samples = encoded_samples(times, np.where(there[:, 1:], values[:, 1:], _STALE))
     is_sent = there[:, 1:] | there[:, :-1]
-    name, sent, ends = _encoded(__name__=metric.series), samples[is_sent].tobytes(), is_sent.sum(1).cumsum() * 18
+    name, sent, ends = encoded_labels(__name__=metric.series), samples[is_sent].tobytes(), is_sent.sum(1).cumsum() * 18
     for own, start, end in zip(labels, [0, *ends.tolist()], ends.tolist(), strict=False):
         if end > start:
-            yield _field(10, name + own + sent[start:end])
+            yield encoded_series(name + own, sent[start:end])
 
 
 @dataclass
@@ -97,8 +80,8 @@ class Fleet:
             own = self._target(node) | {"gpu_uuid": f"GPU-{node:05}-{card}", "allocator": allocator}
             own |= {"namespace": f"team-{node % 20}", "pod": name, "pod_uid": f"uid-{name}", "container": "main"}
             own |= {"job_kind": "Job", "job_name": name, "sharing": "exclusive" * (allocator != "none")}
-            labels.append(_encoded(**own))
-            infos.append(_encoded(**own, busy_basis="measured", held_basis="allocated"))
+            labels.append(encoded_labels(**own))
+            infos.append(encoded_labels(**own, busy_basis="measured", held_basis="allocated"))
         start, end, duty = (np.array([[each[column]] for each in pods]) for column in (3, 4, 5))
         share = np.array([[float(each[6] != "none")] for each in pods])
         counted = np.minimum(times, end) - np.maximum(start, self._life([each[0] for each in pods], times))
@@ -124,7 +107,7 @@ class Fleet:
 
     def _of_nodes(self, times):
         places = [(node, card) for node in range(self.nodes) for card in range(CARDS)]
-        labels = [_encoded(**self._target(node), gpu_uuid=f"GPU-{node:05}-{card}") for node, card in places]
+        labels = [encoded_labels(**self._target(node), gpu_uuid=f"GPU-{node:05}-{card}") for node, card in places]
         ones, host = np.ones((len(places), len(times))), np.zeros((len(places), len(times)))
         since = times - self.host_moments[::10, None]
         host[7 :: 10 * CARDS] = 0.3 * ((since >= 0) & (since < self.interval))  # in a single scrape
@@ -132,7 +115,7 @@ class Fleet:
         steady = {Metric.CARD_MEAN_UTILIZATION: 0.9, Metric.CARD_POWER: 600, Metric.CARD_POWER_LIMIT: 700}
         for metric, value in (steady | {Metric.CARD_UNHELD_MEMORY: 0}).items():
             yield metric, labels, ones * value
-        labels, ones = [_encoded(**self._target(node)) for node in range(self.nodes)], ones[: self.nodes]
+        labels, ones = [encoded_labels(**self._target(node)) for node in range(self.nodes)], ones[: self.nodes]
         yield Metric.READER_START_TIME, labels, self._life(range(self.nodes), times)
         yield Metric.READER_LAST_ROUND, labels, ones * times
         yield Metric.READER_LAST_READING_AGE, labels, ones
@@ -140,31 +123,18 @@ class Fleet:
 
     def write(self, url):
         """An hour at a time, since Prometheus takes nothing older than that."""
-        pool, last = urllib3.PoolManager(timeout=600), self.end + self.goes_on
+        last = self.end + self.goes_on
         for first in range(self.start, last + 1, HOUR):
             times, often = (np.arange(first - each, min(first + HOUR, last + 1), each) for each in (self.interval, 15))
             bodies = [
                 _series(metric, labels, times[1:], values)
                 for metric, labels, values in (*self._of_pods(times), *self._of_nodes(times))
             ]
-            bodies.append(_series(Metric.READER_START_TIME, [_encoded(node="often")], often[1:], often[None] * 0.0 + 1))
+            bodies.append(
+                _series(Metric.READER_START_TIME, [encoded_labels(node="often")], often[1:], often[None] * 0.0 + 1)
+            )
             for body in map(b"".join, bodies):
-                # Snappy's format, with the whole as one literal.
-                packed = _varint(len(body)) + b"\xfc" + max(len(body) - 1, 0).to_bytes(4, "little") + body
-                if body:
-                    answer = pool.request("POST", f"{url}/api/v1/write", body=packed)
-                    assert answer.status == 204, answer.data
-
-
-@contextlib.contextmanager
-def receiving(folder, *flags):
-    """A Prometheus that takes remote writes. Yields its URL."""
-    address, config = f"127.0.0.1:{free_port()}", folder / "prometheus.yml"
-    config.write_text("{}")
-    paths = (f"--config.file={config}", f"--storage.tsdb.path={folder / 'data'}")
-    with running("prometheus", *paths, f"--web.listen-address={address}", "--web.enable-remote-write-receiver", *flags):
-        eventually(lambda: http_get(f"http://{address}/-/ready")[0] == 200, 300)
-        yield f"http://{address}"
+                send(url, body)
 
 
 @contextlib.contextmanager

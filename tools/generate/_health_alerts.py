@@ -3,8 +3,9 @@
 from prometheus_client.metrics import MetricWrapperBase
 
 from gpuledger.audit.declaration import Alert
-from gpuledger.audit.queries import bracketed, lines, one_of, series
+from gpuledger.audit.queries import bracketed, lines, series
 from gpuledger.metrics import Metric
+from gpuledger.sources.promql import one_of
 from webhook.metrics import Metrics
 
 # An application's faults, after which NVIDIA's device plugin keeps the card healthy too.

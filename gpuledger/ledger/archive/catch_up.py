@@ -13,13 +13,13 @@ from gpuledger.cluster.errors import ApiError
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.archive import day_file, names
 from gpuledger.ledger.archive.columns import literal
-from gpuledger.ledger.archive.contents import REACH, Contents, near
+from gpuledger.ledger.archive.contents import Contents, near
 from gpuledger.ledger.archive.files import Archive
 from gpuledger.ledger.archive.layout import Partition, date_of, days_of, key_of
 from gpuledger.ledger.archive.survey import check_answers, survey, within_reach
 from gpuledger.ledger.archive.update import update
 from gpuledger.ledger.entries import HOUR, Entries
-from gpuledger.ledger.request import Clusters
+from gpuledger.ledger.request import REACH, Clusters
 from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore
 

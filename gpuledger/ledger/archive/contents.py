@@ -11,9 +11,9 @@ import orjson
 from duckdb import DuckDBPyConnection
 
 from gpuledger.ledger.entries import HOUR, EntryKind, node_times
+from gpuledger.ledger.request import REACH
 from gpuledger.sources.period import DAY
 
-REACH = 7 * DAY  # a scrape can add to the entries of this long before or after it
 SLACK = 1.0  # seconds; a smaller difference is rounding
 ALL_HOURS = (1 << 24) - 1  # a set of a day's hours is a number, in which bit 0 is the hour from midnight
 _SAMPLED_CARDS = 32

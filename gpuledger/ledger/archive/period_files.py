@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.archive import names
-from gpuledger.ledger.archive.contents import REACH
 from gpuledger.ledger.archive.files import Archive, DayFile
 from gpuledger.ledger.archive.layout import Partition, days_of, key_of
+from gpuledger.ledger.request import REACH
 from gpuledger.sources.period import Period
 
 _MOST_NAMED = 5

@@ -1,17 +1,15 @@
 """Which days of which clusters are worth asking a store for. Pure."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import groupby, product
 
 from gpuledger.cluster.errors import ApiError
-from gpuledger.errors import GpuledgerError
-from gpuledger.ledger.archive.contents import REACH, near
-from gpuledger.ledger.request import Clusters
+from gpuledger.ledger.archive.contents import near
+from gpuledger.ledger.request import REACH, Clusters
 from gpuledger.sources.period import DAY, ROUND_TIME
-from gpuledger.sources.promql import QueryStore, Series, matchers
+from gpuledger.sources.promql import QueryStore, Series, check_label, matchers
 
 _DAYS_PER_QUERY = 16  # stores limit a query's length, and the samples that it reads
 _OVER_A_LIMIT = (400, 422)
@@ -20,8 +18,7 @@ Days = Mapping[str, Collection[int]]  # by cluster
 
 
 def _selectors(clusters: Clusters, without: Collection[str]) -> list[str]:
-    if not re.fullmatch(r"[a-zA-Z_]\w*", clusters.label, re.ASCII):
-        raise GpuledgerError(f"--cluster-label {clusters.label!r} is not the name of a label")
+    check_label(clusters.label)
     if clusters.only:
         return [] if clusters.only in without else [matchers({clusters.label: name}) for name in (clusters.only, "")]
     return [matchers({}, *(f"{clusters.label}!={json.dumps(name, ensure_ascii=False)}" for name in without))]

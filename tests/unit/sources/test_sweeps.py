@@ -5,10 +5,10 @@ import re
 import pytest
 
 from gpuledger.cluster.errors import ApiError
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import DAY, HOUR, Period
 from gpuledger.sources.promql import Series
 from gpuledger.sources.selectors import later, with_matcher
-from gpuledger.sources.sweeps import HOUR, SweepWindow, sweep, windows
+from gpuledger.sources.sweeps import SweepWindow, sweep, windows
 
 HELD, POWER = "gpuledger_container_gpu_held_ratio", "gpuledger_gpu_power_watts"
 
