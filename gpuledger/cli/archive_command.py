@@ -10,8 +10,9 @@ from gpuledger.ledger.archive.catch_up import CatchUp, Written
 from gpuledger.ledger.archive.files import Archive
 from gpuledger.ledger.archive.layout import date_of
 from gpuledger.ledger.archive.storage import storage_at
+from gpuledger.ledger.combined import read_combined
 from gpuledger.ledger.request import Clusters
-from gpuledger.ledger.stored import read_entries
+from gpuledger.sources.choice import SourceChoice
 from gpuledger.sources.session import Session
 
 
@@ -26,9 +27,14 @@ def run(target: TargetFlags, location: str, given_since: str | None) -> int:
         raise GpuledgerError(f"--since ({format_moment(since)}) is in the future")
     storage, store = storage_at(location), Session(target).need_prometheus("archive")
     notes = storage.prepare() + (["An archive has every namespace, so -n is ignored."] if target.namespace else [])
-    clusters = Clusters(target.cluster_label, target.cluster or "")
+    clusters, choice = Clusters(target.cluster_label, target.cluster or ""), SourceChoice(target.source)
     catch_up = CatchUp(
-        Archive(storage), store, lambda period, of: read_entries(store, period, of), clusters, now, since
+        Archive(storage),
+        store,
+        lambda period, of: read_combined(store, period, of, choice=choice),
+        clusters,
+        now,
+        since,
     )
     written, failures = 0, set()
     for event in catch_up.run():

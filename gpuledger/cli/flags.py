@@ -10,6 +10,7 @@ import typer
 
 from gpuledger.audit.findings import Severity, Thresholds
 from gpuledger.durations import format_age
+from gpuledger.sources.choice import SourceChoice
 from gpuledger.workloads.conventions import Conventions, split_names
 
 T = TypeVar("T")
@@ -88,6 +89,14 @@ class TargetFlags:
     cluster_label: Annotated[
         str, option("--cluster-label", help="The label that names a series' cluster.", metavar="LABEL")
     ] = "cluster"
+    source: Annotated[
+        str,
+        option(
+            "--source",
+            help="Whose figures: ours, dcgm-exporter's, or ours where a card has them.",
+            **choice(*(each.value for each in SourceChoice)),
+        ),
+    ] = SourceChoice.AUTO.value
 
 
 JOB_ORDERS = ("requested", "allocated", "held", "busy", "idle", "memory", "name", "age", "queue", "status")

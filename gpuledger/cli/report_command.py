@@ -12,10 +12,10 @@ from gpuledger.cli.render import output
 from gpuledger.cli.render.report import report_page
 from gpuledger.durations import format_moment, minute_notes, parse_moment, parse_month
 from gpuledger.errors import GpuledgerError
+from gpuledger.ledger.combined import read_combined
 from gpuledger.ledger.entries import Entries
 from gpuledger.ledger.gather import gather
 from gpuledger.ledger.request import Clusters, Detail
-from gpuledger.ledger.stored import read_entries
 from gpuledger.report.build import report_of
 from gpuledger.report.coverage import Cause
 from gpuledger.report.currency import known_currency, one_currency
@@ -92,6 +92,7 @@ class _Ledger:
         self._store: QueryStore | None = None
         self.why_no_store = ""
         session = Session(target)
+        self._choice = session.choice
         try:
             self._store = session.need_prometheus("report")
         except GpuledgerError as error:
@@ -107,8 +108,8 @@ class _Ledger:
 
     def read(self, period: Period, detail: Detail, doing: str) -> Entries:
         store, clusters, track = self._store, self._clusters, output.progress(doing)
-        live = None if store is None else partial(read_entries, store, clusters=clusters, detail=detail, track=track)
-        return gather(live, self._archive, period, clusters, store)
+        read = partial(read_combined, clusters=clusters, detail=detail, track=track, choice=self._choice)
+        return gather(None if store is None else partial(read, store), self._archive, period, clusters, store)
 
 
 def _print_html(ledger: _Ledger, entries: Entries, report: Report, terms: Terms, fits: list[Fit] | None) -> None:

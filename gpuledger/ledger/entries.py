@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import HOUR as HOUR
 
 
@@ -21,11 +22,15 @@ class EntryKind(StrEnum):
     UNOBSERVED = "unobserved"
     # The same, but it is not even known that the card was there. So it has unknown seconds, and no held ones.
     MISSING = "missing"
+    # Several held the card, and the source cannot tell their parts. Each is a `container` entry with no figures.
+    SHARED = "shared"
+    # Only sidecars saw the node, so it may have other cards and pods. One for the node, with no card and no figures.
+    UNWATCHED = "unwatched"
 
 
 class EntryBasis(StrEnum):
     MEASURED = "measured"
-    ESTIMATED = "estimated"  # the reader could only estimate the container's busy time, or an hour was prorated
+    ESTIMATED = "estimated"  # the busy time is an estimate, or an hour was prorated
     SPREAD = "spread"  # from a gap in the scrapes: the total of the gap is exact, and each hour's part an estimate
 
 
@@ -37,7 +42,7 @@ class Entry(NamedTuple):
     end_time: float
     kind: str = EntryKind.CONTAINER
     basis: str = EntryBasis.MEASURED
-    source: str = "gpuledger"
+    source: str = SourceKind.READER.value
     cluster: str = ""
     node: str = ""
     gpu_uuid: str = ""  # empty for a holding whose card is not known

@@ -17,6 +17,7 @@ from gpuledger.cluster.pods import PodView
 from gpuledger.errors import GpuledgerError
 from gpuledger.schema import PROBLEMS, Problem
 from gpuledger.sources import discovery, scrape
+from gpuledger.sources.choice import SourceChoice
 from gpuledger.sources.cluster_scope import of_one_cluster
 from gpuledger.sources.figures import ReaderState, Source, read_readers
 from gpuledger.sources.prometheus import Prometheus
@@ -43,6 +44,7 @@ class Destination(Protocol):
     prometheus_header: list[str] | None
     cluster: str | None
     cluster_label: str
+    source: str
 
 
 class HasConventions(Protocol):
@@ -67,6 +69,7 @@ class Session:
             raise GpuledgerError("give --reader or --prometheus, not both")
         check_label(target.cluster_label)
         self.target, self.at, self.since = target, at, since
+        self.choice = SourceChoice(getattr(target, "source", SourceChoice.AUTO))  # the first release had none
         self.cluster_notes: list[str] = []
         self.conventions = given.conventions() if given else Conventions()
 
