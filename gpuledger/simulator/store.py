@@ -13,12 +13,14 @@ from gpuledger.sources.promql import Matrix, Series
 
 _LOOKBACK = 300
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_PAIR = re.compile(rf"(\w+)(=~|!=|=)({_STRING})")
-_QUERY = re.compile(rf"(?:(\w+)\((?:([\d.]+), )?)?(\w+)\{{((?:{_STRING}|[^}}])*)\}}(?:\[(\d+)s\])?\)?")
+_PAIR = re.compile(rf"(\w+)(=~|!~|!=|=)({_STRING})")
+_QUERY = re.compile(rf"(?:(\w+)\((?:([\d.]+), )?)?(\w+)(?:\{{((?:{_STRING}|[^}}])*)\}})?(?:\[(\d+)s\])?\)?")
 _OVER_TIME: dict[str, Callable[[list[float]], float]] = {
     "last_over_time": lambda values: values[-1],
     "min_over_time": min,
     "max_over_time": max,
+    "count_over_time": lambda values: float(len(values)),
+    "avg_over_time": lambda values: sum(values) / len(values),
 }
 _Stored = tuple[list[float], list[float]]  # times and values
 
@@ -30,7 +32,8 @@ def _quantile(values: list[float], part: float) -> float:
 
 def _matches(labels: Labels, name: str, operator: str, wanted: str) -> bool:
     value = labels.get(name, "")
-    return bool(re.fullmatch(wanted, value)) if operator == "=~" else (value == wanted) == (operator == "=")
+    is_alike = bool(re.fullmatch(wanted, value)) if operator.endswith("~") else value == wanted
+    return is_alike != operator.startswith("!")
 
 
 class SimulatedStore:
@@ -63,7 +66,7 @@ class SimulatedStore:
         if not (asked := _QUERY.fullmatch(expression)):
             raise GpuledgerError(f"{self.name} cannot answer {expression}")
         function, part, name, text, seconds = asked.groups()
-        wanted = [(label, operator, json.loads(value)) for label, operator, value in _PAIR.findall(text)]
+        wanted = [(label, operator, json.loads(value)) for label, operator, value in _PAIR.findall(text or "")]
         for key, (times, values) in self.series.get(name, {}).items():
             if not times or not all(_matches(dict(key), *each) for each in wanted):
                 continue
@@ -73,8 +76,10 @@ class SimulatedStore:
                 first, after = bisect_left(times, moment - reach), bisect_right(times, moment)
                 if first == after:
                     continue
-                if function is None:
+                if function is None and seconds:
                     points += zip(times[first:after], values[first:after], strict=True)
+                elif function is None:
+                    points.append((moment, values[after - 1]))
                 elif function == "timestamp":
                     points.append((moment, times[after - 1]))
                 else:
