@@ -13,6 +13,7 @@ class KnownPod(NamedTuple):
     node: str
     identity: Identity
     # Devices by container, and then by resource as Kubernetes spells it. Empty for a pod that asks for no GPU.
+    # Init containers are left out, since the others take over their devices.
     requests: Mapping[str, Mapping[str, float]]
 
 

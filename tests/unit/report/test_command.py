@@ -15,6 +15,7 @@ import pytest
 from gpuledger.ledger.archive.catch_up import CatchUp, Written
 from gpuledger.ledger.archive.files import Archive
 from gpuledger.ledger.archive.storage import storage_at
+from gpuledger.ledger.combined import read_combined
 from gpuledger.ledger.request import Clusters
 from gpuledger.ledger.stored import read_entries
 from gpuledger.report.build import build_report
@@ -56,13 +57,13 @@ def _each_period_read_once():
     """Reading takes most of a report's time here, and nearly all tests are of one period."""
     found = {}
 
-    def read(store, period, clusters, detail, track):
-        if (key := (store.name, period, clusters, detail)) not in found:
-            found[key] = read_entries(store, period, clusters, detail, track)
+    def read(store, period, clusters, detail, track, choice):
+        if (key := (store.name, period, clusters, detail, choice)) not in found:
+            found[key] = read_combined(store, period, clusters, detail, track, choice)
         return found[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gpuledger.cli.report_command.read_entries", read)
+        patch.setattr("gpuledger.cli.report_command.read_combined", read)
         yield
 
 
