@@ -26,7 +26,7 @@ DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 ALIYUN_MEMORY = "aliyun.com/gpu-mem"
 VOLCANO_NUMBER = "volcano.sh/vgpu-number"
 
-_COUNTED = {
+COUNTED_RESOURCES = {
     WHOLE_GPU,
     WHOLE_GPU + SHARED_SUFFIX,
     "aliyun.com/gpu",
@@ -46,7 +46,7 @@ _PASSTHROUGH = re.compile(r"nvidia\.com/(pgpu|[A-Z]{2}\d{2,3}[A-Z]{0,3}_(?!.*(NV
 
 def counts_devices(resource: str, conventions: Conventions) -> bool:
     """Whether one unit of the resource is one card, replica or MIG instance."""
-    return resource in _COUNTED or resource.startswith(MIG_PREFIX) or resource in conventions.gpu_resources
+    return resource in COUNTED_RESOURCES or resource.startswith(MIG_PREFIX) or resource in conventions.gpu_resources
 
 
 def asked_memory(resources: Mapping[str, object]) -> int:
