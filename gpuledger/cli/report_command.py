@@ -16,6 +16,7 @@ from gpuledger.ledger.combined import read_combined
 from gpuledger.ledger.entries import Entries
 from gpuledger.ledger.gather import gather
 from gpuledger.ledger.request import Clusters, Detail
+from gpuledger.ledger.signs import other_source_remark
 from gpuledger.report.build import report_of
 from gpuledger.report.coverage import Cause
 from gpuledger.report.currency import known_currency, one_currency
@@ -103,8 +104,10 @@ class _Ledger:
     @property
     def provenance(self) -> Provenance:
         if self._store is None:
-            return Provenance(archive=self._archive or "")
-        return Provenance(self._store.name, self._archive or "", partial(retention_remark, self._store))
+            return Provenance(archive=self._archive or "", choice=self._choice)
+        retention = partial(retention_remark, self._store)
+        other = partial(other_source_remark, self._store, self._clusters, self._choice)
+        return Provenance(self._store.name, self._archive or "", retention, self._choice, other)
 
     def read(self, period: Period, detail: Detail, doing: str) -> Entries:
         store, clusters, track = self._store, self._clusters, output.progress(doing)

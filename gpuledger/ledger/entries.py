@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 import numpy as np
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import HOUR as HOUR
+
+_Key = TypeVar("_Key")
 
 
 class EntryKind(StrEnum):
@@ -89,10 +91,22 @@ def _array(texts: Sequence[str | None]) -> NDArray[np.object_]:
     return np.array([text and str(text) for text in texts], dtype=object)
 
 
-def node_times(entries: str) -> str:
+Times = dict[tuple[str, str, str], tuple[float, float]]  # by cluster, node and source
+
+
+def source_times(entries: str) -> str:
     return f"""
-        SELECT cluster, node, min(start_time) AS first, max(end_time) AS last
+        SELECT cluster, node, source, min(start_time) AS first, max(end_time) AS last
         FROM {entries} WHERE kind != '{EntryKind.MISSING}' GROUP BY ALL"""
+
+
+def widest(spans: Iterable[tuple[_Key, float, float]]) -> dict[_Key, tuple[float, float]]:
+    """For each key, from its first start to its last end."""
+    found: dict[_Key, tuple[float, float]] = {}
+    for key, first, last in spans:
+        earliest, latest = found.get(key, (first, last))
+        found[key] = min(first, earliest), max(last, latest)
+    return found
 
 
 class Entries:
@@ -131,9 +145,12 @@ class Entries:
     def query(self, sql: str, parameters: Sequence[object] | Mapping[str, object] = ()) -> list[tuple[Any, ...]]:
         return self.database.execute(sql, parameters).fetchall()
 
-    def node_times(self) -> dict[tuple[str, str], tuple[float, float]]:
-        """By cluster and node, the first and last moment of entries that are not `missing`."""
-        return {(cluster, node): (first, last) for cluster, node, first, last in self.query(node_times("entries"))}
+    def source_times(self) -> Times:
+        """The first and last moment of entries that are not `missing`."""
+        return widest(self._spans("entries"))
+
+    def _spans(self, entries: str) -> list[tuple[tuple[str, str, str], float, float]]:
+        return [(row[:3], row[3], row[4]) for row in self.query(source_times(entries))]
 
     def rows(self) -> list[Entry]:
         return [Entry(*row) for row in self.query("FROM entries ORDER BY ALL")]

@@ -8,9 +8,10 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gpuledger.ledger.entries import HOUR
-from gpuledger.report.evidence import Answerable
+from gpuledger.report.evidence import Answerable, caveats
 from gpuledger.report.fit import Fit
 from gpuledger.report.job_hours import JobHour, RunningJob
+from gpuledger.sources.choice import SourceKind
 
 MOST_ACTIONS = 10
 _GIB = 1024**3
@@ -38,6 +39,11 @@ class Action(NamedTuple):
     advice: str
     evidence: str
     saving: float  # in money, or in hours where there are no prices
+    is_estimate: bool = False
+
+    def resting_on(self, sources: Sequence[SourceKind]) -> "Action":
+        evidence = " ".join([self.evidence, *caveats(sources)])
+        return self._replace(evidence=evidence, is_estimate=SourceKind.DCGM in sources)
 
 
 def _duration(seconds: float) -> str:
@@ -144,9 +150,10 @@ def _slice(fit: Fit) -> Action | None:
 
 def best_actions(jobs: Iterable[RunningJob], fits: Iterable[Fit]) -> list[Action]:
     """One for each job, so that no hour is saved twice. A job that nobody uses is to be released, not tuned."""
-    found = [rule(job) for job in jobs for rule in (_release, _stop_at_night, _fewer_cards)]
+    found = [(rule(job), job.sources) for job in jobs for rule in (_release, _stop_at_night, _fewer_cards)]
+    found += ((_slice(fit), fit.sources) for fit in fits)
     by_job: dict[tuple[str, Answerable | None], list[Action]] = defaultdict(list)
-    for action in filter(None, (*found, *map(_slice, fits))):
+    for action in (action.resting_on(sources) for action, sources in found if action):
         by_job[action.job, action.owner if "*" in action.job else None].append(action)
     best = (max(own, key=lambda each: (each.kind is ActionKind.RELEASE, each.saving)) for own in by_job.values())
     return sorted((each for each in best if each.saving > 0), key=lambda each: (-each.saving, each.job))[:MOST_ACTIONS]

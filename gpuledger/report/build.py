@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from gpuledger.ledger.entries import HOUR, Entries, EntryKind
@@ -12,22 +13,41 @@ from gpuledger.report.grouping import rows_of
 from gpuledger.report.notes import Provenance, coverage_notes
 from gpuledger.report.presence import Capacity, Presence, presence_of
 from gpuledger.report.rows import Day, Report, Row, RowKind
-from gpuledger.report.sums import Sum, day_starts, sums_of
+from gpuledger.report.source_use import SharedHours, SourceUse
+from gpuledger.report.sums import Sum, day_starts, hours_sharing, sums_of
 from gpuledger.report.tariff import Prices, Tariff
 from gpuledger.report.terms import Terms, parse_groupings
-from gpuledger.sources.figures import Labels
+from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.figures import Labels, total
 from gpuledger.sources.period import Period, retention_remark
 from gpuledger.sources.promql import QueryStore
+
+_CANNOT_SPREAD = (
+    "--spread-unallocated cannot be applied, and nothing was spread: "
+    "where only sidecars ran, neither the unallocated hours nor all the jobs are known."
+)
 
 
 def _capacities(sums: Iterable[Sum]) -> dict[str, Capacity]:
     known: dict[str, float] = defaultdict(float)
-    unobserved: dict[str, float] = defaultdict(float)
+    unattributed: dict[str, float] = defaultdict(float)
     for each in sums:
         known[each.cluster] += each.held or 0
-        if each.kind == EntryKind.UNOBSERVED:
-            unobserved[each.cluster] += each.held or 0
-    return {cluster: Capacity(hours * HOUR, unobserved[cluster] * HOUR) for cluster, hours in known.items()}
+        if each.kind in (EntryKind.UNOBSERVED, EntryKind.SHARED):
+            unattributed[each.cluster] += each.held or 0
+    return {cluster: Capacity(hours * HOUR, unattributed[cluster] * HOUR) for cluster, hours in known.items()}
+
+
+def _source_uses(sums: Sequence[Sum], presence: Presence, match: Labels) -> Iterator[SourceUse]:
+    counted = [each for each in sums if each.is_wanted and (each.kind in OF_JOBS or not match)]
+    for kind, times in presence.sources.items():
+        held = [each.held for each in counted if each.source == kind]
+        yield SourceUse(kind, total(held) if held else 0.0, *times)
+
+
+def _shared_hours(entries: Entries, sums: Sequence[Sum], match: Labels) -> SharedHours:
+    of_all = sum(each.held or 0.0 for each in sums if each.kind == EntryKind.SHARED)
+    return SharedHours(of_all, (hours_sharing(entries, match) if of_all else 0.0) if match else None)
 
 
 def _days(entries: Entries, presence: Presence, match: Labels) -> list[Day]:
@@ -42,6 +62,8 @@ def _days(entries: Entries, presence: Presence, match: Labels) -> list[Day]:
             day.idle += each.idle or 0
         elif each.is_wanted and (each.kind == EntryKind.UNOBSERVED or (match and each.kind == EntryKind.MISSING)):
             day.unobserved += each.unknown or 0
+        elif each.is_wanted and each.kind == EntryKind.SHARED:
+            day.shared += each.held or 0
     first, last = presence.covered
     opening = max(start for start in days if start <= first)
     return [day for day in days.values() if opening <= day.start < last]
@@ -51,7 +73,8 @@ def _bill_notes(sums: Sequence[Sum], costs: Sequence[Cost], rows: Sequence[Row],
     yield from price_notes(sums, terms.tariff)
     if terms.match and not rows:
         wanted = " and ".join(f"{name} {value}" for name, value in terms.match.items())
-        yield f"Nothing of {wanted} held or used a card in the period."
+        sees_all = all(each.source == SourceKind.READER for each in sums)
+        yield f"Nothing of {wanted} {'held or used' if sees_all else 'was seen on'} a card in the period."
     if terms.spreads_unallocated and all(cost.spread is None for cost in costs):
         yield "No job is charged anything, so the cost of the unallocated hours could not be spread."
 
@@ -65,9 +88,12 @@ def report_of(
     if not presence.nodes:
         raise provenance.no_data(period)
     sums = sums_of(entries, presence, terms)
+    coverage, covered = presence.coverage(_capacities(sums)), presence.covered
+    cannot_spread = terms.spreads_unallocated and coverage.has_unwatched
+    if cannot_spread:
+        terms = replace(terms, spreads_unallocated=False)
     costs = costs_of(sums, terms)
     rows = rows_of(sums, costs, terms, presence.has_spread_edge)
-    coverage, covered = presence.coverage(_capacities(sums)), presence.covered
     capacity_costs = ((each.held or 0) * cost.rate.price for each, cost in zip(sums, costs, strict=True) if cost.rate)
     return Report(
         by=",".join(terms.by),
@@ -80,14 +106,17 @@ def report_of(
             *coverage_notes(coverage, covered, presence.clusters),
             *entries.notes,
             *_bill_notes(sums, costs, rows, terms),
+            *[_CANNOT_SPREAD] * cannot_spread,
         ],
         covered=covered,
         currency=terms.tariff.currency,
         coverage=coverage,
         namespace=terms.match.get("namespace", ""),
         charge=terms.charge,
-        capacity_cost=sum(capacity_costs) if terms.tariff and not terms.match else None,
+        capacity_cost=sum(capacity_costs) if terms.tariff and not terms.match and not coverage.has_unwatched else None,
         clusters=presence.clusters,
+        sources=list(_source_uses(sums, presence, terms.match)),
+        shared=_shared_hours(entries, sums, terms.match),
     )
 
 

@@ -75,7 +75,9 @@ def _pools(each: Sum) -> tuple[tuple[str, ...], ...]:
 
 
 def _hours(each: Sum, terms: Terms) -> float | None:
-    """None for a sum that is no part of this bill, and so needs no price."""
+    """None for a sum that is no part of this bill, or whose hours are not known, and so needs no price."""
+    if each.kind == EntryKind.UNWATCHED or (each.lacks_held and each.charged is None):
+        return None
     if each.kind in OF_JOBS:
         return (each.charged or 0.0) if each.is_wanted or terms.spreads_unallocated else None
     is_shared_out = each.kind == EntryKind.UNALLOCATED and terms.spreads_unallocated

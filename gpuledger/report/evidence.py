@@ -1,14 +1,26 @@
 """What entries prove about a job's use of its cards, as SQL that all advice shares. Pure."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuledger.ledger.entries import Entries, EntryBasis, EntryKind
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import LATE_DATA
 from gpuledger.workloads.frameworks import PLACEHOLDER
 from gpuledger.workloads.sharing import Sharing
 
 JOB = "cluster, namespace, job_kind, job_name"
 IN_NAMESPACE = "$namespace IN ('', namespace)"
+# A sharer that dcgm-exporter cannot tell apart, or a pod with no sidecar. It may have worked all the time.
+IS_FIGURELESS = f"(kind = '{EntryKind.CONTAINER}' AND held_seconds IS NULL AND source != '{SourceKind.READER}')"
+# An aggregate: the sources of some entries, as one bit each.
+SOURCE_BITS = "bit_or(CASE source {} END)".format(
+    " ".join(f"WHEN '{kind}' THEN {1 << number}" for number, kind in enumerate(SourceKind))
+)
+_CAVEATS = {
+    SourceKind.SIDECAR: "Only its pods with a sidecar were seen.",
+    SourceKind.DCGM: "This is an estimate from dcgm-exporter's snapshots, which can miss short work.",
+}
 # Held, idle and unknown seconds are three counters, so their difference is not exactly 0 where there was no work.
 _ROUNDING = 0.001
 
@@ -23,6 +35,15 @@ class Answerable(NamedTuple):
 
     def __str__(self) -> str:
         return self.name if self.kind == "user" else f"{self.kind} {self.name}"
+
+
+def sources_in(bits: int | None) -> tuple[SourceKind, ...]:
+    return tuple(kind for number, kind in enumerate(SourceKind) if (bits or 0) >> number & 1)
+
+
+def caveats(sources: Iterable[SourceKind]) -> list[str]:
+    """Of advice that rests on them."""
+    return [_CAVEATS[kind] for kind in sources if kind in _CAVEATS]
 
 
 def uses(source: str = "entries") -> str:

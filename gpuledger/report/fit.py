@@ -7,11 +7,12 @@ from typing import Any
 
 from gpuledger.ledger.entries import HOUR, TEXTS, Entries, EntryKind
 from gpuledger.ledger.stored import read_entries
-from gpuledger.report.evidence import Answerable, Horizon, job_title
+from gpuledger.report.evidence import Answerable, Horizon, job_title, sources_in
 from gpuledger.report.sizing import Bar, sized_jobs
 from gpuledger.report.slices import Candidate, bursting_fit, smallest_fit
 from gpuledger.report.tariff import Tariff
 from gpuledger.report.worth import priced
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore
@@ -39,6 +40,11 @@ class Fit:
     has_ended: bool = False
     recurs: bool = False  # there were several runs
     saving: float = 0.0  # the measured idle time that the move would have freed, in money or else in hours
+    sources: tuple[SourceKind, ...] = (SourceKind.READER,)
+
+    @property
+    def is_estimate(self) -> bool:
+        return SourceKind.DCGM in self.sources
 
     @property
     def coverage(self) -> float:
@@ -51,7 +57,8 @@ class Fit:
     @property
     def remark(self) -> str:
         ended = "ended" if self.jobs == 1 else f"{self.jobs:,} jobs that ended"
-        return ", ".join(text for text, holds in ((ended, self.has_ended), ("in bursts", self.bursts)) if holds)
+        remarks = ((ended, self.has_ended), ("in bursts", self.bursts), ("an estimate", self.is_estimate))
+        return ", ".join(text for text, holds in remarks if holds)
 
 
 def _shared_name(first: str, last: str) -> str:
@@ -86,6 +93,7 @@ def _fit(row: Mapping[str, Any], horizon: Horizon) -> Fit | None:
         has_ended=row["has_ended"],
         recurs=row["jobs"] > 1 or row["held"] < (row["ended"] - row["began"]) / 2,
         saving=min((row["held_worth"] or 0) * (1 - candidate.share), row["idle_worth"] or 0) / HOUR,
+        sources=sources_in(row["sources"]),
     )
 
 

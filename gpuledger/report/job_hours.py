@@ -4,12 +4,24 @@ from itertools import groupby
 from typing import NamedTuple
 
 from gpuledger.ledger.entries import HOUR, Entries
-from gpuledger.report.evidence import JOB, Answerable, Horizon, job_title, latest, uses
+from gpuledger.report.evidence import (
+    IS_FIGURELESS,
+    JOB,
+    SOURCE_BITS,
+    Answerable,
+    Horizon,
+    job_title,
+    latest,
+    sources_in,
+    uses,
+)
+from gpuledger.sources.choice import SourceKind
 
 # Ten actions are shown, and none saves more than its job's unused hours cost. So only the jobs with the most of those
 # leave the database.
 MOST_JOBS = 300
 _UNUSED = "work = 0 AND measured > 0"
+_ALL_HAVE_FIGURES = f"(NOT bool_or({IS_FIGURELESS}))::INTEGER"
 _IN_USE = 0.005  # of an hour. A framework opens every card that it sees, and then may work on one
 
 
@@ -42,6 +54,7 @@ class RunningJob(NamedTuple):
     owner: Answerable
     peak_memory: float | None
     hours: list[JobHour]
+    sources: tuple[SourceKind, ...]
 
 
 def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJob]:
@@ -54,7 +67,8 @@ def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJ
             SELECT DISTINCT {JOB} FROM {uses()} WHERE held_seconds > 0 AND end_time > $running_after
         )
         SELECT row_number() OVER () AS job, * FROM (
-            SELECT {JOB}, {latest("user")} AS owner, {latest("team")} AS owners_team, max(peak_memory_bytes) AS memory
+            SELECT {JOB}, {latest("user")} AS owner, {latest("team")} AS owners_team, max(peak_memory_bytes) AS memory,
+                {SOURCE_BITS} AS sources
             FROM {uses(source)} SEMI JOIN running USING ({JOB}) GROUP BY {JOB}
             HAVING bool_or({_UNUSED}) ORDER BY sum(price * measured) FILTER ({_UNUSED}) DESC, {JOB} LIMIT {MOST_JOBS}
         )
@@ -63,11 +77,13 @@ def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJ
     )
     rows = entries.query(
         f"""
-        SELECT job, hour, min(start_time), max(end_time), sum(coalesce(held_seconds, 0)), sum(known), sum(measured),
+        SELECT job, hour, min(start_time), max(end_time),
+            sum(coalesce(held_seconds, if({IS_FIGURELESS}, end_time - start_time, 0))),
+            sum(known) * {_ALL_HAVE_FIGURES}, sum(measured) * {_ALL_HAVE_FIGURES},
             sum(work), sum(if({_UNUSED}, measured, 0)), sum(if({_UNUSED}, coalesce(price, 0) * measured, 0)) / {HOUR},
             round(sum(if(is_whole, held_seconds, 0)) / greatest(max(end_time) - min(start_time), 1))::INTEGER,
             count(*) FILTER (work > {_IN_USE} * (end_time - start_time))
-        FROM {uses(source)} JOIN examined USING ({JOB}) WHERE held_seconds > 0 OR work > 0
+        FROM {uses(source)} JOIN examined USING ({JOB}) WHERE held_seconds > 0 OR work > 0 OR {IS_FIGURELESS}
         GROUP BY job, hour ORDER BY job, hour
         """,
         {"namespace": namespace},
@@ -79,6 +95,7 @@ def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJ
             Answerable.of(user, team, home),
             memory,
             hours[job],
+            sources_in(sources),
         )
-        for job, cluster, home, kind, name, user, team, memory in entries.query("FROM examined")
+        for job, cluster, home, kind, name, user, team, memory, sources in entries.query("FROM examined")
     ]

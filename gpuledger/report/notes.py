@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from gpuledger.durations import format_moment
 from gpuledger.errors import GpuledgerError
+from gpuledger.ledger.signs import no_data_words
 from gpuledger.report.coverage import Cause, Coverage, Gap, Stay
 from gpuledger.report.rows import NONE
+from gpuledger.sources.choice import SourceChoice
 from gpuledger.sources.period import LATE_DATA, Period
 from gpuledger.wording import some
 
@@ -17,6 +19,7 @@ _CAUSES = {
     Cause.MISSING: "A reader's data is missing {}. Those hours are unknown, and have no cost.",
     Cause.UNOBSERVED: "It is not known who held the cards {}. No job is charged for those hours.",
     Cause.SPREAD: "Only a total across the period's edge is known {}. The part inside is an estimate.",
+    Cause.UNWATCHED: "Only sidecars saw the cards {}. Each sum with a + is at least that much, and may lack pods.",
 }
 _BRIDGED = "Scrapes are missing {}. The total is exact, but not how it divides among hours and days."
 
@@ -27,6 +30,8 @@ class Provenance(NamedTuple):
     prometheus: str = ""  # its name, if one was asked
     archive: str = ""
     retention_remark: Callable[[], str] = str
+    choice: SourceChoice = SourceChoice.GPULEDGER
+    other_source: Callable[[Period], str] = lambda _: ""  # a sentence, if one that was not chosen has data
 
     def _subject(self, prometheus: str) -> str:
         names = [*[prometheus] * bool(self.prometheus), *[f"the archive {self.archive}"] * bool(self.archive)]
@@ -38,7 +43,8 @@ class Provenance(NamedTuple):
 
     def no_data(self, period: Period) -> GpuledgerError:
         span = f"{format_moment(period.start)} and {format_moment(period.end)}"
-        return GpuledgerError(f"{self._subject(self.prometheus)} no gpuledger data between {span}{self._retention()}")
+        lack = f"{self._subject(self.prometheus)} {no_data_words(self.choice, f' between {span}')}{self._retention()}"
+        return GpuledgerError(". ".join(filter(None, (lack, self.other_source(period)))))
 
     def edge_notes(self, period: Period, covered: Period) -> Iterator[str]:
         subject = self._subject("Prometheus")

@@ -4,24 +4,28 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import HOUR, Entries, Times, widest
 from gpuledger.report.coverage import Cause, Coverage, Gap, Stay
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import LATE_DATA, Period
 
 _TOUCHING = 1  # seconds; times that are this near are the same
+_OF_NO_JOB = "('missing', 'unobserved', 'shared', 'unwatched')"
 
 # An entry of a few unobserved seconds may have the times of its whole hour. It would blur an outage beside it.
 # The filters are two, since each alone lets a Parquet file's statistics skip nearly all of it.
 _GAPS = f"""
 WITH of_cards AS (
-    SELECT kind AS cause, cluster, node, gpu_uuid, start_time, end_time, sum(unknown_seconds) AS seconds
-    FROM entries WHERE kind IN ('missing', 'unobserved') GROUP BY ALL
-    HAVING kind = 'missing' OR seconds > least(60, (end_time - start_time) / 2)
+    SELECT kind AS cause, cluster, node, gpu_uuid, start_time, end_time,
+        sum(if(kind = 'shared', held_seconds, unknown_seconds)) AS seconds
+    FROM entries WHERE kind IN {_OF_NO_JOB} GROUP BY ALL
+    HAVING kind IN ('missing', 'unwatched') OR seconds > least(60, (end_time - start_time) / 2)
     UNION ALL
     SELECT 'spread', cluster, node, '', start_time, end_time, sum(held_seconds)
-    FROM entries WHERE basis = 'spread' AND kind NOT IN ('missing', 'unobserved') GROUP BY ALL
+    FROM entries WHERE basis = 'spread' AND kind NOT IN {_OF_NO_JOB} GROUP BY ALL
 ), of_nodes AS (
     SELECT cause, cluster, node, start_time, end_time, sum(seconds) AS total, max(seconds) AS longest
     FROM of_cards GROUP BY ALL
@@ -36,7 +40,7 @@ WITH of_cards AS (
 )
 SELECT cause, cluster, node, min(start_time) AS since, max(end_time) AS until, coalesce(sum(total), 0)
 FROM numbered GROUP BY cause, cluster, node, number
-HAVING cause <> 'unobserved' OR least(sum(longest), until - since) > {LATE_DATA}
+HAVING cause NOT IN ('unobserved', 'shared') OR least(sum(longest), until - since) > {LATE_DATA}
 ORDER BY since, cluster, node, cause
 """
 
@@ -50,7 +54,7 @@ class Capacity(NamedTuple):
     """In seconds of a card."""
 
     known: float
-    unobserved: float  # a part of the known
+    unattributed: float  # a part of the known: unobserved, or shared
 
 
 @dataclass
@@ -59,6 +63,13 @@ class Presence:
     hours: dict[str, dict[int, Extent]]  # by cluster; the part of each hour that has data
     nodes: dict[tuple[str, str], Extent]  # by cluster and name
     gaps: dict[Gap, float]  # and the seconds of a card in each
+    times: Times
+
+    @cached_property
+    def sources(self) -> dict[SourceKind, tuple[float, float]]:
+        """The best first, each with its first and last moment."""
+        found = widest((source, *times) for (*_, source), times in self.times.items())
+        return {kind: found[kind] for kind in SourceKind if kind in found}
 
     @property
     def clusters(self) -> list[str]:
@@ -96,6 +107,9 @@ class Presence:
             # A node that is missing is not known to have gone.
             has_come = came > first + LATE_DATA and not any(gap.start < came for gap in missing[cluster, node])
             has_gone = went < last - LATE_DATA and not any(gap.end > went for gap in missing[cluster, node])
+            # A sidecar comes and goes with its pod.
+            with_sidecar = self.times.get((cluster, node, SourceKind.SIDECAR), (math.inf, -math.inf))
+            has_come, has_gone = has_come and came < with_sidecar[0], has_gone and went > with_sidecar[1]
             if has_come or has_gone:
                 yield Stay(cluster, node, came if has_come else None, went if has_gone else None)
 
@@ -104,9 +118,9 @@ class Presence:
         holes = {cluster: list(self._holes(cluster)) for cluster in self.clusters}
         lacking = [hole for each in holes.values() for hole in each if hole.end - hole.start > LATE_DATA]
         bridged, seen, expected = [], 0.0, 0.0
-        for cluster, (known, unobserved) in capacities.items():
+        for cluster, (known, unattributed) in capacities.items():
             with_data = self.period.seconds - sum(hole.end - hole.start for hole in holes[cluster])
-            seen += known - unobserved
+            seen += known - unattributed
             expected += known * self.period.seconds / with_data if with_data > 0 else 0
         for gap, seconds in self.gaps.items():
             if gap.cause == Cause.SPREAD and not self.is_at_an_edge(gap):
@@ -166,8 +180,9 @@ def presence_of(entries: Entries, period: Period) -> Presence:
         for cause, cluster, node, start, end, seconds in entries.query(_GAPS)
     }
     scans = _Scans(entries, any(gap.cause == Cause.MISSING for gap in gaps))
-    nodes = {node: Extent(*times) for node, times in entries.node_times().items()}
+    times = entries.source_times()
+    nodes = {node: Extent(*span) for node, span in widest((key[:2], *span) for key, span in times.items()).items()}
     hours: dict[str, dict[int, Extent]] = {gap.cluster: {} for gap in gaps}
     for (cluster, hour), extent in _hours(scans, nodes).items() if nodes else ():
         hours.setdefault(cluster, {})[hour] = extent
-    return Presence(period, hours, nodes, gaps)
+    return Presence(period, hours, nodes, gaps, times)

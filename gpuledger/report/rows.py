@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from gpuledger.ledger.entries import EntryBasis
 from gpuledger.report.coverage import Coverage
+from gpuledger.report.source_use import SharedHours, SourceUse, shared_said, sources_said
 from gpuledger.report.tariff import Prices as Prices
 from gpuledger.report.tariff import Rate
 from gpuledger.sources.figures import total
@@ -25,13 +26,15 @@ GROUPINGS = {
     "day": ("day",),
 }
 UNALLOCATED, UNOBSERVED, UNSEEN = "(unallocated)", "(unobserved)", "(jobs never scraped)"
-NONE, TOTAL = "(none)", "TOTAL"
+NONE, SHARED, TOTAL = "(none)", "(shared cards)", "TOTAL"
 FIGURES = ("held", "busy", "idle", "unknown", "energy", "cost", "charged", "spread_cost")
+MEASURES = frozenset(FIGURES) - {"spread_cost"}
 
 
 class RowKind(StrEnum):
     USAGE = "usage"
     UNSCRAPED = "unscraped"
+    SHARED = "shared"
     UNALLOCATED = "unallocated"
     UNOBSERVED = "unobserved"
     TOTAL = "total"
@@ -56,6 +59,8 @@ class Row:
     partial: frozenset[str] = frozenset()  # the figures of which a part is not known
     estimated: frozenset[str] = frozenset()
     rates: frozenset[Rate] = frozenset()
+    sources: frozenset[str] = frozenset()
+    in_shared_row: frozenset[str] = frozenset()  # of the partial figures, those that lack only what that row has
 
     @property
     def name(self) -> str:
@@ -76,6 +81,7 @@ class Row:
             partial=frozenset().union(*{row.partial for row in rows}),
             estimated=frozenset().union(*{row.estimated for row in rows}),
             rates=frozenset().union(*{row.rates for row in rows}),
+            sources=frozenset().union(*{row.sources for row in rows}),
         )
         for figure in FIGURES:
             summed.add(figure, total([getattr(row, figure) for row in rows]))
@@ -92,6 +98,7 @@ class Day:
     capacity: float = 0.0  # 0 in a report of one namespace
     unobserved: float = 0.0
     idle: float = 0.0
+    shared: float = 0.0
 
 
 @dataclass
@@ -109,7 +116,25 @@ class Report:
     charge: str = "held"
     capacity_cost: float | None = None  # of every hour of every card
     clusters: list[str] = field(default_factory=list)
+    sources: list[SourceUse] = field(default_factory=list)
+    shared: SharedHours = field(default_factory=SharedHours)
 
     @property
     def total(self) -> Row:
-        return Row.total_of(TOTAL, [*self.rows, *self.remainder])
+        rows = [*self.rows, *self.remainder]
+        summed = Row.total_of(TOTAL, rows)
+        lacking = {row.partial - row.in_shared_row for row in rows}
+        summed.partial = MEASURES if self.coverage.has_unwatched else frozenset().union(*lacking)
+        return summed
+
+    @property
+    def has_lesser_source(self) -> bool:
+        return any(use.kind.cannot_know for use in self.sources)
+
+    @property
+    def source_sentences(self) -> list[str]:
+        return list(sources_said(self.sources))
+
+    @property
+    def shared_sentences(self) -> list[str]:
+        return list(shared_said(self.shared, self.sources, self.namespace))

@@ -7,7 +7,7 @@ of a few days at a time, or of the few rows that are left at the end.
 from typing import Any, NamedTuple
 
 from gpuledger.ledger.entries import HOUR, Entries
-from gpuledger.report.evidence import JOB, Horizon, latest, uses
+from gpuledger.report.evidence import JOB, SOURCE_BITS, Horizon, latest, uses
 from gpuledger.report.slices import limits
 from gpuledger.sources.period import DAY, Period
 
@@ -17,7 +17,7 @@ _LEAST_MEASURED = 0.5  # of the held time. A gap in the scrapes hides the peaks
 _TOTALS = """
     sum(held) AS held, sum(known) AS known, sum(measured) AS measured, sum(work) AS work,
     sum(held_worth) AS held_worth, sum(idle_worth) AS idle_worth, max(p95) AS p95, max(memory) AS memory,
-    min(began) AS began, max(ended) AS ended
+    min(began) AS began, max(ended) AS ended, bit_or(sources) AS sources
 """
 _ROWS_OF_LABELS = """
     arg_max(last_day, ended) AS last_day, arg_min(on_smallest, card_memory) AS on_smallest,
@@ -40,7 +40,7 @@ def _card_days(source: str) -> str:
             sum(price * measured) AS held_worth, sum(price * idle_seconds * sign(measured)) AS idle_worth,
             quantile_disc(busy_p95 + other_work / held_seconds, 0.95) AS p95, max(peak_memory_bytes) AS memory,
             min(start_time) AS began, max(end_time) AS ended, {latest("user")} AS "user", {latest("team")} AS team,
-            min(card_memory_bytes) AS card_memory, max(model) AS model
+            min(card_memory_bytes) AS card_memory, max(model) AS model, {SOURCE_BITS} AS sources
         FROM {uses(source)} WHERE is_whole AND hour >= $since AND hour < $until
         GROUP BY {JOB}, gpu_uuid, (hour - $since) // {DAY}
     """

@@ -5,11 +5,12 @@ from statistics import fmean
 
 from gpuledger.ledger.entries import HOUR, Entries, EntryKind
 from gpuledger.report.advice import Action, best_actions
-from gpuledger.report.evidence import IN_NAMESPACE
+from gpuledger.report.evidence import IN_NAMESPACE, IS_FIGURELESS
 from gpuledger.report.fit import fits_of
 from gpuledger.report.job_hours import running_jobs
 from gpuledger.report.tariff import Tariff
 from gpuledger.report.worth import priced
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import Period
 from gpuledger.workloads.frameworks import PLACEHOLDER
 
@@ -27,6 +28,9 @@ class Idleness:
     unknown_hours: float  # held or perhaps held, and the use is not known
     time_with_data: float  # as a part of the period
     clusters: frozenset[str]
+    is_estimate: bool = False  # some is from dcgm-exporter's snapshots
+    has_unwatched: bool = False  # pods with no sidecar may have held any number of cards
+    has_unsplit: bool = False  # of one namespace, whose part of shared cards is not known
 
     @property
     def share(self) -> float | None:
@@ -41,11 +45,11 @@ class Idleness:
     @property
     def lacks_some(self) -> bool:
         """More than the seconds that restarts and the last scrape leave."""
-        return self.seen < 0.995
+        return self.seen < 0.995 or self.has_unwatched or self.has_unsplit
 
     @property
     def is_whole(self) -> bool:
-        return self.hours is not None and self.seen >= _COMPARABLE
+        return self.hours is not None and self.seen >= _COMPARABLE and not (self.has_unwatched or self.has_unsplit)
 
 
 @dataclass(frozen=True)
@@ -87,22 +91,25 @@ def _time_with_data(entries: Entries, period: Period) -> dict[str, float]:
 
 def _idleness(entries: Entries, period: Period, namespace: str, tariff: Tariff) -> Idleness:
     times = _time_with_data(entries, period)
-    ((idle, cost, unpriced, known, unknown),) = entries.query(
+    ((idle, cost, unpriced, known, unknown, is_estimate, has_unwatched, has_unsplit),) = entries.query(
         f"""
         SELECT sum(idle_seconds) FILTER (is_held), sum(idle_seconds * price) FILTER (is_held),
             bool_or(idle_seconds > 0 AND price IS NULL),
-            coalesce(sum(held_seconds - unknown) FILTER (is_held), 0), coalesce(sum(unknown), 0)
+            coalesce(sum(held_seconds - unknown) FILTER (is_held), 0), coalesce(sum(unknown), 0),
+            bool_or(source = '{SourceKind.DCGM}' AND idle_seconds IS NOT NULL), bool_or(kind = '{EntryKind.UNWATCHED}'),
+            $namespace != '' AND bool_or(source = '{SourceKind.DCGM}' AND {IS_FIGURELESS})
         FROM (
-            SELECT *, kind IN ('{EntryKind.CONTAINER}', '{EntryKind.UNSCRAPED}') AS is_held,
+            SELECT *, kind IN ('{EntryKind.CONTAINER}', '{EntryKind.UNSCRAPED}', '{EntryKind.SHARED}') AS is_held,
                 coalesce(if(is_held AND idle_seconds IS NULL, held_seconds, unknown_seconds), 0) AS unknown
             FROM {priced(entries, tariff)}
-            WHERE kind != '{EntryKind.UNALLOCATED}' AND role != '{PLACEHOLDER}' AND {IN_NAMESPACE}
-                AND end_time > $start AND start_time < $end
+            WHERE kind != '{EntryKind.UNALLOCATED}' AND role != '{PLACEHOLDER}'
+                AND ({IN_NAMESPACE} OR kind = '{EntryKind.UNWATCHED}') AND end_time > $start AND start_time < $end
         )
         """,
         {**period._asdict(), "namespace": namespace},
     )
-    is_known = known > 0 or (bool(times) and not unknown)  # where nothing was held, nothing was idle
+    # Where nothing was held, nothing was idle.
+    is_known = known > 0 or (bool(times) and not (unknown or has_unwatched or has_unsplit))
     return Idleness(
         period,
         (idle or 0) / HOUR if is_known else None,
@@ -111,6 +118,7 @@ def _idleness(entries: Entries, period: Period, namespace: str, tariff: Tariff) 
         unknown / HOUR,
         fmean(times.values()) if times else 0.0,
         frozenset(times),
+        *map(bool, (is_estimate, has_unwatched, has_unsplit)),
     )
 
 

@@ -1,7 +1,7 @@
 """The one pass that adds up the entries, into as few groups as a report's terms allow. Pure."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpuledger.ledger.entries import HOUR, TEXTS, Entries
 from gpuledger.report.presence import Presence
 from gpuledger.report.terms import PLACES, ChargeBasis, Terms
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import Period
 
 _KWH = 3.6e6
@@ -20,12 +21,13 @@ _CHARGED = {
 }
 # Nearly all entries are of the first two sorts. Files are sorted so that each branch reads only its own, and DuckDB
 # groups twice as fast without the two keys.
-_BRANCHES = {
+_READERS_BRANCHES = {
     "kind = 'container' AND basis = 'measured'": "'container', 'measured'",
     "kind = 'unallocated' AND basis = 'measured'": "'unallocated', 'measured'",
     "kind <> 'container' AND kind <> 'unallocated' AND basis = 'measured'": "kind, 'measured'",
     "basis <> 'measured'": "kind, basis",
 }
+_LACKS_HELD = "kind = 'container' AND held_seconds IS NULL"
 # The part of an entry that lies between `since` and `until`.
 _PART = """CASE
     WHEN NOT is_divided THEN 1
@@ -40,6 +42,8 @@ class Sum(NamedTuple):
     owner: tuple[str | None, ...]  # the values of `owner_columns`
     kind: str
     basis: str
+    source: str
+    lacks_held: bool  # of pods that were on a card, with no word of how much of it they held
     is_wanted: bool  # it has the values of the terms' match
     cluster: str
     model: str  # these three are told only where the terms need them
@@ -78,8 +82,18 @@ def _pieces(presence: Presence, starts: list[float]) -> Iterator[tuple[int, floa
             yield hour, begins, ends, start, bool(inside)
 
 
+def _branches(sources: Collection[SourceKind]) -> dict[str, str]:
+    """Which entries, and their kind, basis, source and `lacks_held`. With only readers, no source is looked at."""
+    reader = f"'{SourceKind.READER}'"
+    has_others = any(source != SourceKind.READER for source in sources)
+    only = f" AND source = {reader}" if has_others else ""
+    branches = {which + only: f"{keys}, {reader}, false" for which, keys in _READERS_BRANCHES.items()}
+    return branches | ({f"source <> {reader}": f"kind, basis, source, {_LACKS_HELD}"} if has_others else {})
+
+
 class _Query:
     def __init__(self, presence: Presence, terms: Terms) -> None:
+        self.branches = _branches(presence.sources)
         self.parameters: dict[str, object] = {}
         self.tables, self.weight, self.filter = "entries", "", "true"
         has_several = len(presence.clusters) > 1
@@ -139,7 +153,7 @@ class _Query:
         return " UNION ALL ".join(
             f"SELECT {', '.join([*self.owners, kinds, columns])} FROM {self.tables} "
             f"WHERE {which} AND {self.filter} GROUP BY ALL HAVING count(*) > 0"
-            for which, kinds in _BRANCHES.items()
+            for which, kinds in self.branches.items()
         )
 
 
@@ -149,3 +163,28 @@ def sums_of(entries: Entries, presence: Presence, terms: Terms) -> list[Sum]:
     query, start = _Query(presence, terms), len(owner_columns(terms))
     end = start + len(Sum._fields) - 1
     return [Sum(row[:start], *row[start:end]) for row in entries.query(query.text(terms.charge), query.parameters)]
+
+
+def hours_sharing(entries: Entries, match: Mapping[str, str]) -> float:
+    """Of shared cards, while a container with these values was on them. Two of them on one card count once."""
+    wanted = "".join(f' AND "{name}" = ?' for name in match)
+    ((seconds,),) = entries.query(
+        f"""
+        WITH sharers AS (
+            SELECT cluster, gpu_uuid, hour, start_time, end_time,
+                max(end_time) OVER (
+                    PARTITION BY cluster, gpu_uuid, hour ORDER BY start_time, end_time
+                    ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+                ) AS reached
+            FROM entries WHERE source = '{SourceKind.DCGM}' AND {_LACKS_HELD}{wanted}
+        ), of_cards AS (
+            SELECT cluster, gpu_uuid, hour, sum(greatest(end_time - greatest(start_time, reached), 0)) AS seconds
+            FROM sharers GROUP BY ALL
+        ), shared AS (
+            SELECT cluster, gpu_uuid, hour, sum(held_seconds) AS held FROM entries WHERE kind = 'shared' GROUP BY ALL
+        )
+        SELECT coalesce(sum(least(seconds, held)), 0) FROM of_cards LEFT JOIN shared USING (cluster, gpu_uuid, hour)
+        """,
+        list(match.values()),
+    )
+    return float(seconds) / HOUR

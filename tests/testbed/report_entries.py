@@ -38,6 +38,26 @@ def free(start, end, share=1.0, **fields):
     return stretch("unallocated", start, end, share, **fields)
 
 
+EXPORTED = {"source": "dcgm", "basis": "estimated"}
+_FIGURELESS = dict.fromkeys(("held_seconds", "busy_seconds", "unknown_seconds", "energy_joules"))
+
+
+def figureless(name, start, end, **fields):
+    return [each._replace(**_FIGURELESS) for each in held(name, start, end, **fields)]
+
+
+def shared(start, end, *sharers, busy=0.5, **fields):
+    """As dcgm-exporter sees it. A sharer is a name, or a name and its own times."""
+    spans = ((each, start, end) if isinstance(each, str) else each for each in sharers)
+    holders = (entry for span in spans for entry in figureless(*span, **EXPORTED, **fields))
+    return [*stretch("shared", start, end, busy=busy, **EXPORTED, **fields), *holders]
+
+
+def unwatched(start, end, **fields):
+    found = stretch("unwatched", start, end, model="", source="sidecar", gpu_uuid="", **fields)
+    return [each._replace(**_FIGURELESS) for each in found]
+
+
 def entries_of(*stretches):
     return Entries(entry for each in stretches for entry in each)
 

@@ -1,10 +1,11 @@
 """A report's summary in words, for the page and for a terminal."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuledger.cli.render.output import Block, Paragraph
 from gpuledger.cli.render.table import Cell
+from gpuledger.report.advice import Action
 from gpuledger.report.rows import Report, Row, RowKind
 from gpuledger.report.summary import Idleness, Summary
 
@@ -26,18 +27,25 @@ def _part(ratio: float) -> str:
     return f"{math.floor(ratio * 100 + 1e-9)}%" if not 0 < ratio < 0.01 else "under 1%"
 
 
-def saving(summary: Summary, amount: float) -> str:
-    return _hours(amount) if summary.idle.cost is None else money(amount, summary.currency)
+def _qualified(idle: Idleness, amount: str) -> str:
+    if idle.is_estimate:
+        return f"an estimated {amount}{' or more' * idle.lacks_some}"
+    return "at least " * idle.lacks_some + amount
+
+
+def saving(summary: Summary, actions: Sequence[Action]) -> str:
+    amount = sum(action.saving for action in actions)
+    said = _hours(amount) if summary.idle.cost is None else money(amount, summary.currency)
+    return "an estimated " * any(action.is_estimate for action in actions) + said
 
 
 def headline(summary: Summary) -> str:
     idle = summary.idle
     if idle.hours is None:
         return "Idle time is not known"
-    at_least = "at least " * idle.lacks_some
     if idle.cost is None:
-        return f"Idle time was {at_least}{_hours(idle.hours)}"
-    return f"Idle time cost {at_least}{money(idle.cost, summary.currency)}"
+        return f"Idle time was {_qualified(idle, _hours(idle.hours))}"
+    return f"Idle time cost {_qualified(idle, money(idle.cost, summary.currency))}"
 
 
 def explanation(summary: Summary) -> str:
@@ -49,6 +57,10 @@ def explanation(summary: Summary) -> str:
         sentences.append("No job held a card.")
     if idle.unknown_hours >= _LEAST_HOURS:
         sentences.append(f"Use is not known for {_hours(idle.unknown_hours)}, which count as neither busy nor idle.")
+    if idle.has_unwatched:
+        sentences.append("Pods without a sidecar are not counted.")
+    if idle.has_unsplit:
+        sentences.append("Time on shared cards is not counted.")
     return " ".join(sentences)
 
 
@@ -58,7 +70,11 @@ def unallocated(report: Report) -> str:
     if (row.held or 0) < _LEAST_HOURS:
         return ""
     cost = "" if row.cost is None else f", which cost {money(row.cost - (row.spread_cost or 0), report.currency)}"
-    return f"Nobody held the cards for another {_hours(row.held or 0)}{cost}."
+    return f"Nobody held the cards for {'at least ' * ('held' in row.partial)}another {_hours(row.held or 0)}{cost}."
+
+
+def no_fit(report: Report) -> str:
+    return f"No job {'that was seen ' * report.coverage.has_unwatched}on whole cards would fit a part of one."
 
 
 def _length(idle: Idleness) -> str:
@@ -73,7 +89,7 @@ def comparison(summary: Summary) -> str:
         return f"There is no data of {then} to compare with."
     if summary.compared:
         total, earlier, is_money = summary.compared
-        amount = "at least " * before.lacks_some + (money(earlier, summary.currency) if is_money else _hours(earlier))
+        amount = _qualified(before, money(earlier, summary.currency) if is_money else _hours(earlier))
         if not round(earlier, 2 if is_money else 1):
             return f"In {then}, it was {amount}."
         change = total / earlier - 1
@@ -82,6 +98,10 @@ def comparison(summary: Summary) -> str:
         return f"That is {abs(change):,.0%} {'more' if change > 0 else 'less'} than in {then} ({amount})."
     if before.clusters != now.clusters:
         reason = f"the data of {then} is of other clusters"
+    elif now.has_unwatched or before.has_unwatched:
+        reason = "pods without a sidecar are not known"
+    elif now.has_unsplit or before.has_unsplit:
+        reason = "the use of shared cards is not known"
     elif not before.is_whole:
         reason = f"use is known for only {_part(before.seen)} of {then}"
     else:
@@ -94,6 +114,4 @@ def summary_blocks(summary: Summary) -> Iterator[Block]:
     yield Paragraph(f"{headline(summary)}. {explanation(summary)}")
     for rank, action in enumerate(summary.actions, 1):
         yield [Cell(f"{rank}. {action.advice}", "bold"), Cell(f"  {action.job}")]
-        yield Paragraph(
-            f"Owner: {action.owner}. Saving: {saving(summary, action.saving)}. {action.evidence}", indent="   "
-        )
+        yield Paragraph(f"Owner: {action.owner}. Saving: {saving(summary, [action])}. {action.evidence}", indent="   ")

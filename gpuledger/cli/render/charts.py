@@ -13,6 +13,7 @@ _MOST_ROWS = 100
 MOST_LISTED = 25  # fits, and rates
 _MOST_OF_THE_REST = 31  # rows of each kind that is no job's; a month by day has them all
 _MOST_COLUMNS = 62
+_ROUNDING = 1e-6  # hours
 _MOST_DATES = 6  # under the chart; a phone has room for no more
 
 
@@ -22,6 +23,7 @@ class Shade(Enum):
     BUSY = "#1f6fb2"
     IDLE = "#f0b24a"
     OTHER = "#8fbfc9"
+    SHARED = "#3f8f6b"
     UNOBSERVED = "#6d3580"
     FREE = "#dde1e6"
 
@@ -55,6 +57,8 @@ class Line(NamedTuple):
 def _bar(row: Row) -> Parts:
     if row.kind == RowKind.UNALLOCATED:
         return {Shade.FREE: row.held or 0}
+    if row.kind == RowKind.SHARED:
+        return {Shade.SHARED: row.held or 0}
     if row.kind == RowKind.UNOBSERVED:
         return {Shade.UNOBSERVED: row.held or row.unknown or 0}
     held = row.held or 0
@@ -100,15 +104,17 @@ class ChartColumn(NamedTuple):
     parts: Parts  # for a mean day of those with data. Empty where there is none
 
 
-def _column(dates: Sequence[date], days: dict[date, Day]) -> ChartColumn:
+def _column(dates: Sequence[date], days: dict[date, Day], knows_free: bool) -> ChartColumn:
     own = [day for each in dates if (day := days.get(each)) and (day.capacity or day.held or day.unobserved)]
     if not own:
         return ChartColumn(dates[0], dates[-1], {})
-    held, busy, idle, unobserved, capacity = (
+    held, busy, idle, unobserved, shared, capacity = (
         sum(getattr(day, figure) for day in own) / len(own)
-        for figure in ("held", "busy", "idle", "unobserved", "capacity")
+        for figure in ("held", "busy", "idle", "unobserved", "shared", "capacity")
     )
-    rest = {Shade.UNOBSERVED: unobserved, Shade.FREE: max(capacity - held - unobserved, 0)}
+    rest = {Shade.SHARED: shared} if shared else {}
+    free = max(capacity - held - shared - unobserved, 0)
+    rest |= {Shade.UNOBSERVED: unobserved} | ({Shade.FREE: free} if knows_free or free > _ROUNDING else {})
     return ChartColumn(dates[0], dates[-1], _parts(held, busy, idle, 0) | rest)
 
 
@@ -125,7 +131,8 @@ def day_chart(report: Report) -> Chart:
     dates = [first + timedelta(number) for number in range((last - first).days + 1)]
     each = 1 if len(dates) <= _MOST_COLUMNS else 7 * math.ceil(len(dates) / 7 / _MOST_COLUMNS)
     days = {date.fromtimestamp(day.start): day for day in report.days}
-    columns = [_column(dates[start : start + each], days) for start in range(0, len(dates), each)]
+    knows_free = not report.coverage.has_unwatched
+    columns = [_column(dates[start : start + each], days, knows_free) for start in range(0, len(dates), each)]
     top = max(sum(column.parts.values()) for column in columns)
     dated = 1 if len(columns) <= 8 else 7 if each == 1 and 14 < len(columns) <= 42 else -(-len(columns) // _MOST_DATES)
     return Chart(columns, each, top, dated)

@@ -3,8 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from gpuledger.cli.render import formatting
+from gpuledger.cli.render.advice import no_fit
 from gpuledger.cli.render.output import Block, Page, Paragraph
-from gpuledger.cli.render.report_data import FIT_FIELDS, csv_rows, fit_data, period_cells, report_data
+from gpuledger.cli.render.report_data import (
+    FIT_FIELDS,
+    LATER_FIT_FIELDS,
+    all_notes,
+    as_cells,
+    csv_rows,
+    fit_data,
+    is_spread,
+    period_cells,
+    report_data,
+)
 from gpuledger.cli.render.table import Cell, Column, Table, name, number
 from gpuledger.durations import format_moment
 from gpuledger.report.fit import Fit
@@ -50,7 +61,7 @@ def _figure(row: Row, figure: str) -> Cell:
 def _table(report: Report, terms: Terms) -> Iterator[Block]:
     left_out = {
         "charged": terms.charge == ChargeBasis.HELD,
-        "spread_cost": not terms.spreads_unallocated,
+        "spread_cost": not is_spread(report, terms),
         "cost": not terms.tariff,
     }
     figures = [figure for figure in _TITLES if not left_out.get(figure)]
@@ -75,12 +86,14 @@ def _table(report: Report, terms: Terms) -> Iterator[Block]:
 
 
 def _explanations(report: Report, terms: Terms) -> Iterator[str]:
-    if not terms.match:
+    if report.coverage.has_unwatched:
+        yield "The total is of what was seen." + " It is not the cluster's capacity." * (not terms.match)
+    elif not terms.match:
         yield "The total is the cluster's capacity. Busy time and energy under (unallocated) are no container's."
     if terms.charge != ChargeBasis.HELD:
         whole = "" if report.capacity_cost is None else f" The capacity costs {report.capacity_cost:.2f}."
         yield f"Jobs are charged for {_CHARGED[terms.charge]}.{whole}"
-    if terms.spreads_unallocated:
+    if is_spread(report, terms):
         yield "COST includes SPREAD, the row's part of what the unallocated hours cost."
     if report.currency:
         yield f"Costs are in {report.currency}."
@@ -91,15 +104,17 @@ def _fit_remark(fit: Fit) -> str:
         f"{fit.jobs} jobs": fit.jobs > 1,
         "ended": fit.has_ended,
         f"in bursts, mean {formatting.percent(fit.busy_mean).text}": fit.bursts,
+        "an estimate": fit.is_estimate,
     }
     return ", ".join(remark for remark, is_so in remarks.items() if is_so)
 
 
-def _fit_blocks(fits: Sequence[Fit]) -> Iterator[Block]:
+def _fit_blocks(report: Report, fits: Sequence[Fit]) -> Iterator[Block]:
     columns = [name("JOB"), *map(number, ("HELD_H", "BUSY_P95", "MEM_PEAK")), Column("CANDIDATE")]
     table = Table([*columns, number("WOULD_FREE"), number("COVERED"), Column("")])
     for fit in fits:
-        figures = (f"{fit.hours:.1f}", formatting.percent(fit.busy_p95), formatting.gib(fit.memory_peak))
+        p95 = "~" * fit.is_estimate + formatting.percent(fit.busy_p95).text
+        figures = (f"{fit.hours:.1f}", p95, formatting.gib(fit.memory_peak))
         table.add(
             fit.name,
             *figures,
@@ -110,11 +125,7 @@ def _fit_blocks(fits: Sequence[Fit]) -> Iterator[Block]:
         )
     yield from (table, "") if fits else ()
     freed = sum(fit.cards_freed for fit in fits)
-    yield (
-        f"Moving these would free {freed:.2f} cards on average."
-        if fits
-        else "No job on whole cards would fit a part of one."
-    )
+    yield (f"Moving these would free {freed:.2f} cards on average." if fits else no_fit(report))
 
 
 def report_blocks(report: Report, terms: Terms, fits: Sequence[Fit] | None = None) -> Iterator[Block]:
@@ -124,8 +135,10 @@ def report_blocks(report: Report, terms: Terms, fits: Sequence[Fit] | None = Non
         yield from _table(report, terms)
         yield from (Paragraph(text, "dim") for text in _explanations(report, terms))
     else:
-        yield from _fit_blocks(fits)
+        yield from _fit_blocks(report, fits)
+    yield Paragraph(" ".join(report.source_sentences), "dim")
     yield Paragraph(report.coverage.sentence, "yellow" if report.coverage.lacking else "dim")
+    yield from (Paragraph(text, "yellow" if report.shared.of_all else "dim") for text in report.shared_sentences)
 
 
 def report_page(report: Report, terms: Terms, fits: Sequence[Fit] | None, form: str) -> Page:
@@ -136,7 +149,11 @@ def report_page(report: Report, terms: Terms, fits: Sequence[Fit] | None, form: 
         notes=report.notes,
     )
     if form == "csv":
-        rows = csv_rows(report, terms) if fitting is None else [each | period_cells(report) for each in fitting]
-        page.csv_columns, page.csv_rows = list(rows[0]) if rows else [*FIT_FIELDS, *period_cells(report)], lambda: rows
-        page.notes = report.notes if rows else [report.coverage.sentence, *report.notes]
+        rows = (
+            csv_rows(report, terms) if fitting is None else [as_cells(each) | period_cells(report) for each in fitting]
+        )
+        columns = list(rows[0]) if fitting is None else [*FIT_FIELDS, *period_cells(report), *LATER_FIT_FIELDS]
+        page.csv_columns, page.csv_rows = columns, lambda: rows
+        if fitting is not None:  # there is no total, which has the notes
+            page.notes = all_notes(report) if not rows or report.has_lesser_source else report.notes
     return page

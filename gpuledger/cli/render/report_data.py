@@ -10,8 +10,10 @@ from gpuledger.report.coverage import Gap
 from gpuledger.report.fit import Fit
 from gpuledger.report.grouping import title_of
 from gpuledger.report.rows import Report
+from gpuledger.report.source_use import SourceUse
 from gpuledger.report.tariff import Rate
 from gpuledger.report.terms import Terms
+from gpuledger.sources.choice import SourceKind
 
 FIELDS = {
     "held": "held_hours",
@@ -27,6 +29,7 @@ FIT_FIELDS = (
     *("job", "held_hours", "busy_p95", "memory_peak_bytes", "candidate", "cards_freed", "coverage"),
     *("cluster", "jobs", "has_ended", "bursts", "busy_mean"),
 )
+LATER_FIT_FIELDS = ("sources", "estimated")  # in a CSV, after the period's columns
 _DIGITS = 7  # enough for thousands of rows of a few seconds each to add up
 
 Data = dict[str, object]
@@ -36,12 +39,21 @@ def _time(moment: float | None) -> str | None:
     return None if moment is None or math.isinf(moment) else datetime.fromtimestamp(round(moment), UTC).isoformat()
 
 
+def is_spread(report: Report, terms: Terms) -> bool:
+    return terms.spreads_unallocated and not report.coverage.has_unwatched
+
+
+def all_notes(report: Report) -> list[str]:
+    return [report.coverage.sentence, *report.notes, *report.source_sentences, *report.shared_sentences]
+
+
 def rows_data(report: Report, terms: Terms) -> Iterator[Data]:
     """The total is last."""
     released = ["held", "busy", "idle", "unknown", "energy", *["cost"] * bool(terms.tariff)]
     added = ["charged", *["spread_cost"] * terms.spreads_unallocated]
     fields = cache(lambda figures: [FIELDS[figure] for figure in (*released, *added) if figure in figures])
     rates = cache(lambda used: sorted(map(str, used)))
+    sources = cache(lambda used: [kind.value for kind in SourceKind if kind in used])
     columns, has_job = terms.columns, "job" in terms.by
     for row in (*report.rows, *report.remainder, report.total):
         data: Data = {"name": row.name}
@@ -56,6 +68,7 @@ def rows_data(report: Report, terms: Terms) -> Iterator[Data]:
             data[FIELDS[figure]] = formatting.rounded(getattr(row, figure), _DIGITS)
         data["basis"], data["estimated"], data["partial"] = str(row.basis), fields(row.estimated), fields(row.partial)
         data["rates"] = rates(row.rates)
+        data["sources"] = sources(row.sources)
         yield data
 
 
@@ -73,8 +86,10 @@ def fit_data(fit: Fit) -> Data:
         fit.has_ended,
         fit.bursts,
         formatting.rounded(fit.busy_mean),
+        [kind.value for kind in fit.sources],
+        fit.is_estimate,
     )
-    return dict(zip(FIT_FIELDS, values, strict=True))
+    return dict(zip((*FIT_FIELDS, *LATER_FIT_FIELDS), values, strict=True))
 
 
 def _rate_data(rate: Rate, used: frozenset[Rate]) -> Data:
@@ -94,6 +109,16 @@ def _gap_data(gap: Gap) -> Data:
     return {**place, "start": _time(gap.start), "end": _time(gap.end)}
 
 
+def _source_data(use: SourceUse) -> Data:
+    return {
+        "source": use.kind.value,
+        "held_hours": formatting.rounded(use.hours, _DIGITS),
+        "first": _time(use.first),
+        "last": _time(use.last),
+        "cannot_know": use.kind.cannot_know or None,
+    }
+
+
 def report_data(report: Report, terms: Terms, fits: list[Data] | None = None) -> Data:
     *rows, total = rows_data(report, terms)
     coverage, used = report.coverage, frozenset[Rate]().union(*{row.rates for row in (*report.rows, *report.remainder)})
@@ -110,11 +135,11 @@ def report_data(report: Report, terms: Terms, fits: list[Data] | None = None) ->
         "namespace": report.namespace or None,
         "currency": report.currency or None,
         "charge": str(report.charge),
-        "spread_unallocated": terms.spreads_unallocated,
+        "spread_unallocated": is_spread(report, terms),
         "capacity_cost": formatting.rounded(report.capacity_cost, _DIGITS),
         "rates": [_rate_data(rate, used) for rate in terms.tariff.rates],
         "coverage": {
-            "ratio": formatting.rounded(coverage.ratio, _DIGITS),
+            "ratio": formatting.rounded(coverage.known_ratio, _DIGITS),
             "complete": not coverage.lacking,
             "lacking": list(map(_gap_data, coverage.lacking)),
             "bridged": list(map(_gap_data, coverage.bridged)),
@@ -123,6 +148,8 @@ def report_data(report: Report, terms: Terms, fits: list[Data] | None = None) ->
                 for stay in coverage.stays
             ],
         },
+        "sources": list(map(_source_data, report.sources)),
+        "unattributed_shared_hours": formatting.rounded(report.shared.reported, _DIGITS),
     }
 
 
@@ -131,14 +158,19 @@ def period_cells(report: Report) -> Data:
     return {
         "period_start": _time(report.period.start),
         "period_end": _time(report.period.end),
-        "period_coverage": formatting.rounded(report.coverage.ratio, _DIGITS),
+        "period_coverage": formatting.rounded(report.coverage.known_ratio, _DIGITS),
     }
+
+
+def as_cells(row: Data) -> Data:
+    return row | {name: "; ".join(value) for name, value in row.items() if isinstance(value, list)}
 
 
 def csv_rows(report: Report, terms: Terms) -> list[Data]:
     common = {"currency": report.currency, "charge": str(report.charge), **period_cells(report), "notes": ""}
     rows = list(rows_data(report, terms))
     for row in rows:
-        row |= {name: "; ".join(value) for name, value in row.items() if isinstance(value, list)} | common
-    rows[-1]["notes"] = " ".join([report.coverage.sentence, *report.notes])
+        row |= as_cells(row) | common
+        row["sources"] = row.pop("sources")  # after the released columns
+    rows[-1]["notes"] = " ".join(all_notes(report))
     return rows

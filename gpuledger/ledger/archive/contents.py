@@ -10,8 +10,9 @@ from typing import NamedTuple
 import orjson
 from duckdb import DuckDBPyConnection
 
-from gpuledger.ledger.entries import HOUR, EntryKind, node_times
+from gpuledger.ledger.entries import HOUR, EntryKind, source_times
 from gpuledger.ledger.request import REACH
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import DAY
 
 SLACK = 1.0  # seconds; a smaller difference is rounding
@@ -21,6 +22,15 @@ _SAMPLED_CARDS = 32
 Card = tuple[str, str]  # node and UUID
 
 
+class NodeTimes(NamedTuple):
+    """From when to when these nodes have entries of this source that are not `missing`."""
+
+    first: float
+    last: float
+    nodes: Sequence[str]
+    source: str = SourceKind.READER.value  # format 1 has no other
+
+
 class Contents(NamedTuple):
     cluster: str
     day: int
@@ -28,8 +38,7 @@ class Contents(NamedTuple):
     missing: int  # the hours with a `missing` entry
     cards: frozenset[Card]  # a sample, by which the cluster is known under another name
     final: bool  # it was read when no later scrape could add to it
-    # From when to when which nodes have entries that are not `missing`. It saves a report a pass over all entries.
-    times: Sequence[tuple[float, float, Sequence[str]]] = ()
+    times: Sequence[NodeTimes] = ()  # they save a report a pass over all entries
 
     def lacking(self, around: Iterable["Contents"]) -> int:
         """The hours that a store may know more of. A node of the days `around` may only have been out of reach."""
@@ -42,7 +51,8 @@ class Contents(NamedTuple):
 
     def to_json(self) -> str:
         whole = {f"{hours:06x}": nodes for hours, nodes in self.whole.items()}
-        return orjson.dumps(self._asdict() | {"whole": whole, "cards": sorted(self.cards)}).decode()
+        plain = {"whole": whole, "cards": sorted(self.cards), "times": list(map(tuple, self.times))}
+        return orjson.dumps(self._asdict() | plain).decode()
 
     @classmethod
     def from_json(cls, text: bytes) -> "Contents":
@@ -50,7 +60,9 @@ class Contents(NamedTuple):
         # Years of days name the same nodes.
         whole = {int(hours, 16): list(map(sys.intern, nodes)) for hours, nodes in given["whole"].items()}
         cards = frozenset((node, uuid) for node, uuid in given["cards"])
-        times = [(first, last, list(map(sys.intern, nodes))) for first, last, nodes in given["times"]]
+        times = [
+            NodeTimes(first, last, list(map(sys.intern, nodes)), *rest) for first, last, nodes, *rest in given["times"]
+        ]
         return cls(given["cluster"], given["day"], whole, given["missing"], cards, given["final"], times)
 
 
@@ -75,6 +87,6 @@ def describe(database: DuckDBPyConnection, entries: str, cluster: str, day: int,
         FROM (SELECT DISTINCT node, gpu_uuid FROM {entries} WHERE gpu_uuid != '')
         ORDER BY md5(node || gpu_uuid) LIMIT {_SAMPLED_CARDS}""").fetchall()
     times = database.execute(f"""
-        SELECT first, last, list(node ORDER BY node) FROM ({node_times(entries)})
+        SELECT first, last, list(node ORDER BY node), source FROM ({source_times(entries)})
         GROUP BY ALL ORDER BY ALL""").fetchall()
-    return Contents(cluster, day, dict(whole), missing, frozenset(cards), final, times)
+    return Contents(cluster, day, dict(whole), missing, frozenset(cards), final, list(map(NodeTimes._make, times)))

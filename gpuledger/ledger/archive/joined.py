@@ -13,7 +13,7 @@ from gpuledger.ledger.archive.files import DayFile
 from gpuledger.ledger.archive.layout import days_of
 from gpuledger.ledger.archive.merge import NODE_HOUR, cut_hours, improved, prorate
 from gpuledger.ledger.archive.names import Cards, cards_of
-from gpuledger.ledger.entries import HOUR, Entries, node_times
+from gpuledger.ledger.entries import HOUR, Entries, Times, widest
 from gpuledger.sources.period import DAY, Period
 
 # Above this DuckDB spills to disk. Each thread needs a share that cannot be spilled, and the process stays under 1 GiB.
@@ -77,19 +77,15 @@ class Joined(Entries):
             for (hour,) in self.query("SELECT DISTINCT hour FROM edges ORDER BY hour")
         ]
 
-    def node_times(self) -> dict[tuple[str, str], tuple[float, float]]:
+    def source_times(self) -> Times:
         """Whole days are not read."""
         noted = (
-            (name, node, first, last)
+            ((name, node, source), first, last)
             for name, contents in self._plain
-            for first, last, nodes in contents.times
+            for first, last, nodes, source in contents.times
             for node in nodes
         )
-        found: dict[tuple[str, str], tuple[float, float]] = {}
-        for cluster, node, first, last in chain(noted, self.query(node_times(f"({self._rest})"))):
-            earliest, latest = found.get((cluster, node), (first, last))
-            found[cluster, node] = min(first, earliest), max(last, latest)
-        return found
+        return widest(chain(noted, self._spans(f"({self._rest})")))
 
     def _days(self, table: str) -> set[int]:
         return {day for (day,) in self.query(f"SELECT DISTINCT hour - hour % {DAY} FROM {table}")}

@@ -81,7 +81,8 @@ def test_holes_are_filled_and_what_the_store_has_lost_is_kept(tmp_path):
     store = Store(hours(2, 3.5, kind="missing"), hours(3.5, 48), hours(2, 48, "gpu-2"), hours(19, 48, "gpu-3"))
     same(gathered(tmp_path, 0, 48, store), hours(0, 48) + hours(0, 48, "gpu-2") + hours(0, 48, "gpu-3"))
     ends = {"gpu-1": 30.5, "gpu-2": 2, "gpu-3": 20}
-    assert gathered(tmp_path, 0, 30.5).node_times() == {("", node): (at(0), at(end)) for node, end in ends.items()}
+    times = {("", node, "gpuledger"): (at(0), at(end)) for node, end in ends.items()}
+    assert gathered(tmp_path, 0, 30.5).source_times() == times
 
 
 def test_a_node_that_was_out_of_reach_since_before_the_period(tmp_path):

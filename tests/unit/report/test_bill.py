@@ -184,7 +184,8 @@ def test_a_user_called_total_is_no_total_and_an_estimate_is_marked_in_every_form
     assert list(total.values())[7:] == [
         *("total", "", "2.0", "estimated", "busy_hours; idle_hours; energy_kwh", "busy_hours; idle_hours; energy_kwh"),
         *("any model = 2", "EUR", "held", "2025-03-03T00:00:00+00:00", "2025-03-03T02:00:00+00:00", "0.5"),
-        f"This report covers 50% of the period. {report.notes[0]}",
+        f"This report covers 50% of the period. {report.notes[0]} Source: gpuledger's node readers.",
+        "gpuledger",
     ]
     output.show(report_page(report, terms, None, "table"), "table")
     lines = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]

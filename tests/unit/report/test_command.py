@@ -116,7 +116,7 @@ def test_a_namespace_has_the_hours_in_which_its_reader_was_down_as_unknown_and_p
 
 
 def test_the_table_has_each_figure_under_its_title(report):
-    heading, _, titles, *lines, _, _, _ = report("--by=user", *PRICES).out.replace("+", " ").splitlines()
+    heading, _, titles, *lines, _, _, _, _ = report("--by=user", *PRICES).out.replace("+", " ").splitlines()
     assert heading == "GPU-hours from 2025-03-03 00:00:00 to 2025-03-04 06:00:00"
     assert titles.split() == ["USER", "HELD_H", "BUSY_H", "IDLE_H", "UNKNOWN_H", "ENERGY_KWH", "COST"]
     # A figure ends where its title does.
@@ -179,6 +179,8 @@ def test_only_the_job_that_would_fit_a_mig_instance_is_named(report):
         "has_ended": True,
         "bursts": False,
         "busy_mean": pytest.approx(0.1, abs=0.001),
+        "sources": ["gpuledger"],
+        "estimated": False,
     }
 
 

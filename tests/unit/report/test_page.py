@@ -20,18 +20,9 @@ from gpuledger.report.tariff import Prices, Tariff
 from gpuledger.report.terms import Terms
 from gpuledger.sources.period import DAY, Period
 from tests.testbed.advice_entries import EPOCH, HOURS, WEEK, card, job
+from tests.testbed.pages import table, text_of
 
 HOSTILE = '<script>"\u202e\x1b[31m\n'
-
-
-def text_of(markup):
-    return html.unescape(" ".join(re.sub(r"<[^>]*>", " ", markup).split()))
-
-
-def table(page, name):
-    """The markup of each cell of each row."""
-    body = page.partition(f'<table id="{name}"')[2].partition("</table>")[0]
-    return [re.findall(r"<t[dh]\b.*?</t[dh]>", row, re.DOTALL) for row in body.split("<tr")[1:]]
 
 
 def sizes(cell):
