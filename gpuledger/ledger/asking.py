@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuledger.ledger.arrays import Floats, Indexes
 from gpuledger.ledger.entries import HOUR
+from gpuledger.schema import PREFIX
 from gpuledger.sources.promql import Matrix, QueryStore, matchers, one_of
 
 LAST = "last_over_time({selector}[{seconds}s])"
@@ -95,10 +96,11 @@ class Scope(NamedTuple):
 
     match: dict[str, str]
     nodes: Sequence[str] | None = None
+    prefix: str = PREFIX  # what our own metrics' names begin with
 
     def selector(self, name: str, *more: str) -> str:
         nodes = () if self.nodes is None else (one_of("node", self.nodes),)
-        return name + matchers(self.match, *nodes, *more)
+        return name.replace(PREFIX, self.prefix, 1) + matchers(self.match, *nodes, *more)
 
     def hourly(self, form: str, grid: Grid, name: str, *more: str) -> list[Question]:
         selector = self.selector(name, *more)

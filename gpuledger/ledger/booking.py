@@ -7,7 +7,7 @@ import numpy as np
 from gpuledger.ledger.arrays import Floats, Indexes, Numbering, greatest, joined
 from gpuledger.ledger.asking import Points
 from gpuledger.ledger.cards import CardId, CardTime
-from gpuledger.ledger.entries import HOUR
+from gpuledger.ledger.entries import HOUR, EntryKind
 from gpuledger.ledger.posting import Books, Holdings, shares_of
 from gpuledger.ledger.queues import reconcile
 from gpuledger.ledger.readings import CONTAINER_COUNTERS, QUEUE_COUNTERS
@@ -27,11 +27,17 @@ def _numbers(values: Iterable[int]) -> Indexes:
     return np.fromiter(values, np.int64)
 
 
-def _bounds(timeline: Timeline, period: Period) -> Floats:
+def bounds_of(timeline: Timeline, period: Period) -> Floats:
     """Whole hours and the period's edges, over all that can bear on the period."""
     first = np.clip(timeline.time.min() - HOUR, period.start - 2 * REACH, period.start)
     last = max(timeline.time.max(), period.end)
     return np.union1d(np.arange(first // HOUR, last // HOUR + 2) * HOUR, period).astype(float)
+
+
+def stated_shares(containers: Family, gauge: Points) -> Floats:
+    keys, series = containers.keys, containers.series_of(gauge)[gauge.series]
+    is_whole = [own[_SHARING] == Sharing.EXCLUSIVE and not own[_MIG] and own[_UUID] != "" for _, own in keys]
+    return np.where(is_whole, 1.0, greatest(series[series >= 0], gauge.values[series >= 0], len(keys)))
 
 
 class Booking:
@@ -58,9 +64,12 @@ class Booking:
 
         row, segments = np.where(is_placed, time_of.rows(card, used.segment), -1), (timeline.start, timeline.time)
         seconds = np.where(is_placed, np.append(time_of.capacity, 0)[row], np.diff(segments, axis=0)[0, used.segment])
-        holdings = Holdings(used, card, row, shares_of(used, seconds, self._stated_shares(shares)))
-        self.bounds = _bounds(timeline, period)
+        holdings = Holdings(used, card, row, shares_of(used, seconds, stated_shares(self.containers, shares)))
+        self.bounds = bounds_of(timeline, period)
         self.books = Books(time_of, holdings, unscraped, segments, self.bounds)
+
+    def holders(self, kind: EntryKind) -> Family:
+        return self.queues if kind is EntryKind.UNSCRAPED else self.containers
 
     def _queue_of(self) -> Indexes:
         numbers = {key: number for number, key in enumerate(self.queues.keys)}
@@ -73,8 +82,3 @@ class Booking:
         rises = family.rises(counters)
         cards = _numbers(self.cards[CardId(place, uuid)] for place, (_, uuid) in family.keys)
         return rises._replace(series=cards[rises.series])
-
-    def _stated_shares(self, gauge: Points) -> Floats:
-        keys, series = self.containers.keys, self.containers.series_of(gauge)[gauge.series]
-        is_whole = [own[_SHARING] == Sharing.EXCLUSIVE and not own[_MIG] and own[_UUID] != "" for _, own in keys]
-        return np.where(is_whole, 1.0, greatest(series[series >= 0], gauge.values[series >= 0], len(keys)))

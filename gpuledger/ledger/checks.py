@@ -29,7 +29,7 @@ class Inspection:
         if not (is_wrong := is_wrong & self._matters[segment]).any():
             return
         timeline, worst = self._timeline, np.where(is_wrong, excess, 0).argmax()
-        cluster, node = list(timeline.places)[timeline.place[segment[worst]]]
+        cluster, node, *_ = list(timeline.places)[timeline.place[segment[worst]]]
         start, end = (format_moment(times[segment[worst]]) for times in (timeline.start, timeline.time))
         raise ImpossibleHoursError(
             f"node {node}{f' of cluster {cluster}' if cluster else ''} {fault}: {excess[worst] / HOUR:.2f} too many "

@@ -7,13 +7,13 @@ import numpy as np
 
 from gpuledger.ledger.arrays import Flags, Floats, greatest
 
-_TRUSTED_LAG = 15.0  # seconds from a round to its scrape. With more, or less than none, the node's clock is off
+TRUSTED_LAG = 15.0  # seconds from a round to its scrape. With more, or less than none, the node's clock is off
 _LEAST_STEP = 5.0
 
 
 def _corrected(round_time: Floats, lag: Floats) -> Floats:
     """A clock that agrees with the store's is taken as it is, so that an hour's figures are the same in any period."""
-    return round_time + np.where((lag >= 0) & (lag <= _TRUSTED_LAG), 0, lag)
+    return round_time + np.where((lag >= 0) & (lag <= TRUSTED_LAG), 0, lag)
 
 
 def dated(round_time: Floats, lag: Floats, counted: Floats, is_first: Flags, latest: Floats) -> Floats:

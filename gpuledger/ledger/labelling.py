@@ -2,21 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
 
-from gpuledger.ledger.arrays import Flags, Floats, Indexes, Pieces, greatest, joined, known_totals, parted
-from gpuledger.ledger.booking import Booking
+from gpuledger.ledger.arrays import Flags, Floats, Indexes, Numbering, Pieces, greatest, joined, known_totals, parted
+from gpuledger.ledger.cards import CardId
 from gpuledger.ledger.entries import HOUR, Entries, EntryBasis, EntryKind, Texts
 from gpuledger.ledger.posting import NOBODY, Postings
 from gpuledger.ledger.readings import Gauges
+from gpuledger.ledger.rises import Family
+from gpuledger.ledger.statements import Timeline
 from gpuledger.ledger.traits import CardTraits, HourlyGauge, Teams
-from gpuledger.schema import QUEUE_LABELS, SERIES_LABELS
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import LATE_DATA, Period
 
 _FIGURES = ("held_seconds", "busy_seconds", "idle_seconds", "unknown_seconds", "energy_joules")
 _BASES = (EntryBasis.MEASURED, EntryBasis.ESTIMATED, EntryBasis.SPREAD)  # an entry has the last that applies
 _LEAST_TIME = 1e-3
+
+
+class Legend(Protocol):
+    """What the numbers in postings stand for."""
+
+    timeline: Timeline
+    bounds: Floats
+    cards: Numbering[CardId]
+    containers: Family
+
+    def holders(self, kind: EntryKind) -> Family: ...
 
 
 def _within(period: Period, parts: Sequence[Postings]) -> Postings:
@@ -33,9 +47,10 @@ def _within(period: Period, parts: Sequence[Postings]) -> Postings:
 
 
 class Labeller:
-    def __init__(self, booking: Booking, gauges: Gauges, unnamed: str) -> None:
+    def __init__(self, booking: Legend, gauges: Gauges, unnamed: str, source: SourceKind = SourceKind.READER) -> None:
         """`unnamed` is the name for series that have no cluster label."""
         self._booking, self._timeline, self._bounds = booking, booking.timeline, booking.bounds
+        self._source = source
         cards, containers = list(booking.cards), booking.containers
         self._traits = CardTraits(self._timeline, cards, gauges)
         self._of_cards = {
@@ -74,10 +89,8 @@ class Labeller:
         return is_mixed[postings.segment]
 
     def _own_labels(self, kind: EntryKind, who: Indexes) -> Texts:
-        is_of_queues = kind is EntryKind.UNSCRAPED
-        names, family = (
-            (QUEUE_LABELS, self._booking.queues) if is_of_queues else (SERIES_LABELS, self._booking.containers)
-        )
+        family = self._booking.holders(kind)
+        names = family.names
         named, which = np.unique(who, return_inverse=True)
         rows = [("",) * len(names) if each == NOBODY else family.keys[each][1] for each in named.tolist()]
         columns = zip(names, zip(*rows, strict=True), strict=True)
@@ -109,7 +122,7 @@ class Labeller:
             is_estimated = np.isfinite(self._estimates.of(who, cell)).astype(float)
         basis = np.maximum(is_estimated, most(self._is_spread(postings)) * _BASES.index(EntryBasis.SPREAD))
         texts = [
-            Texts({"kind": [kind]}, np.zeros(len(keys), dtype=np.int64)),
+            Texts({"kind": [kind], "source": [self._source]}, np.zeros(len(keys), dtype=np.int64)),
             Texts({"basis": _BASES}, basis.astype(np.int64)),
             Texts({"cluster": self._clusters}, most(self._timeline.cluster[postings.segment]).astype(np.int64)),
             Texts({"team": self._teams.names}, team),

@@ -1,11 +1,13 @@
 """What the ledger reads of some nodes. Pure: the store is passed in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from gpuledger.ledger.asking import LAST, MOST, P95, RAW, Grid, Points, Question, Scope, ask
 from gpuledger.ledger.request import Detail
 from gpuledger.ledger.rises import StoredCounter
+from gpuledger.ledger.scouting import Batch
 from gpuledger.ledger.survey import Survey
 from gpuledger.metrics import Metric
 from gpuledger.schema import BusyBasis
@@ -73,3 +75,21 @@ def read_gauges(store: QueryStore, scope: Scope, grid: Grid, detail: Detail) -> 
         once(MOST, Metric.CARD_MEMORY_TOTAL, only=Detail.SIZE),
     )
     return Gauges(*ask(store, questions))
+
+
+def read_ahead(
+    store: QueryStore, survey: Survey, batches: Sequence[Batch], metrics: Sequence[Metric], detail: Detail
+) -> Iterator[tuple[list[StoredCounter], Gauges]]:
+    """The store answers for the next batch while this one is booked."""
+    with ThreadPoolExecutor(2) as pool:
+
+        def begin(batch: Batch) -> tuple[Future[list[StoredCounter]], Future[Gauges]]:
+            counters = pool.submit(read_counters, store, survey, batch.scope, batch.grid, metrics)
+            return counters, pool.submit(read_gauges, store, batch.scope, batch.grid, detail)
+
+        coming = map(begin, batches)
+        current = next(coming, None)
+        while current:
+            read = current[0].result(), current[1].result()
+            current = next(coming, None)
+            yield read

@@ -36,7 +36,7 @@ class Family:
     """The series of containers, of queues or of cards. One is known by its place and our own labels alone."""
 
     def __init__(self, timeline: Timeline, names: Sequence[str]) -> None:
-        self._timeline, self._names = timeline, tuple(names)
+        self._timeline, self.names = timeline, tuple(names)
         self._met: dict[tuple[str, ...], tuple[int, int]] = {}
         self._own = Numbering[Key]()
         self._series = np.zeros(0, dtype=np.int64)  # own labels and place, joined
@@ -49,7 +49,7 @@ class Family:
             labels.pop("__name__", None)
             if (known := self._met.get(key := (*labels, *labels.values()))) is None:
                 target = targets.find(labels)
-                known = self._met[key] = target, self._own[targets.all[target].own_values(labels, self._names)]
+                known = self._met[key] = target, self._own[targets.all[target].own_values(labels, self.names)]
             found.append(known)
         table = np.array(found, dtype=np.int64).reshape(-1, 2)
         return table[:, 0], table[:, 1]
@@ -83,7 +83,7 @@ class Family:
         """For each stored series of a gauge. -1 is one that has no counters."""
         targets, own = self._identify(points)
         place_of = self._timeline.place_of
-        places = np.array([place_of.get((each.cluster, each.node), -1) for each in self._timeline.targets.all])
+        places = np.array([place_of.get(each.place, -1) for each in self._timeline.targets.all])
         return positions(joined(own, places[targets].astype(np.int64)), self._series)
 
 

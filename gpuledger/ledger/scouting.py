@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     lives: list[Life]
 
 
-def _grid(period: Period, now: int, before: int = 0, after: int = 0) -> Grid:
+def grid_of(period: Period, now: int, before: int = 0, after: int = 0) -> Grid:
     """An hour more on each side has the statements around the period's edges."""
     latest = now - _SETTLED
     start, end = period.start // HOUR * HOUR - HOUR - before, min(hour_before(period.end) + 2 * HOUR + after, latest)
@@ -54,7 +54,7 @@ class Scout:
     def __init__(self, store: QueryStore, period: Period, clusters: Clusters, now: int) -> None:
         check_label(clusters.label)
         self._store, self._period, self._label, self._now = store, period, clusters.label, now
-        self._grid = _grid(period, now)
+        self._grid = grid_of(period, now)
         self.unnamed = ""  # the name for a store that has no cluster label
         self._look({clusters.label: clusters.only} if clusters.only else {})
         if clusters.only and not (self.survey.sightings or self._before.labels or self._after.labels):
@@ -75,7 +75,7 @@ class Scout:
         self.survey, scope = Survey(self._store, match, self._label), Scope(match)
         self.survey.look(self._grid)
         start, end = self._grid.start, self._grid.moments[-1]
-        latest = _grid(self._period, self._now, after=REACH).moments[-1]
+        latest = grid_of(self._period, self._now, after=REACH).moments[-1]
         later = scope.once(LAST, end, latest, ROUND_TIME) if latest > end else []
         self._before, self._after = ask(self._store, [scope.once(LEAST, start - REACH, start, ROUND_TIME), later])
 
@@ -106,7 +106,7 @@ class Scout:
                 for beyond, edge in ((earlier, self._period.start), (later, self._period.end))
             )
             if before or (after and node in survey.sightings):
-                wider[_grid(self._period, self._now, before * REACH, after * REACH)].append(node)
+                wider[grid_of(self._period, self._now, before * REACH, after * REACH)].append(node)
         for grid, nodes in wider.items():
             for node in nodes:
                 self._grids[node] = grid
@@ -132,9 +132,7 @@ class Scout:
             by_grid[self._grids[node]].append(node)
         for grid, nodes in by_grid.items():
             for batch in batches(nodes, grid.hours):
-                yield Batch(
-                    Scope(self.survey.match, batch), grid, [life for node in batch for life in self._lives[node]]
-                )
+                yield Batch(self.survey.scope(batch), grid, [life for node in batch for life in self._lives[node]])
 
     def timeline(self, batch: Batch) -> Timeline:
         return Timeline(batch.lives, self.survey.targets, {name: span.start for name, span in self.recorded.items()})

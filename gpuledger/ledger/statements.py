@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,16 +16,11 @@ from gpuledger.ledger.asking import hour_before
 from gpuledger.ledger.dating import dated
 from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.survey import SAME_LIFE, Sighting
-from gpuledger.ledger.targets import Targets
+from gpuledger.ledger.targets import NodeId, Targets
 from gpuledger.sources.period import LATE_DATA
 
 _SAME_ROUND = 0.05
 _REPLICA_SKEW = 120.0
-
-
-class NodeId(NamedTuple):
-    cluster: str
-    node: str
 
 
 @dataclass(slots=True)
@@ -53,7 +47,7 @@ class Life:
     place: NodeId
     started: float  # by the node's clock
     statements: list[Statement]
-    is_elsewhere_too: bool = False  # its first hours may be stored under another cluster's name
+    has_other_beginning: bool = False  # its first hours may be stored under another cluster's name, or be made up
 
     @property
     def birth(self) -> float:
@@ -84,13 +78,13 @@ def _repeats(new: Statement, last: Statement) -> bool:
 
 def lives_of(sightings: Iterable[Sighting], targets: Targets) -> list[Life]:
     """Series with no cluster label are of the node's cluster, if it has just one: the label can be new, or a job's."""
-    by_node: dict[str, list[Sighting]] = defaultdict(list)
+    by_node: dict[tuple[str, ...], list[Sighting]] = defaultdict(list)
     for each in sightings:
-        by_node[targets.all[each.target].node].append(each)
+        by_node[targets.all[each.target].place[1:]].append(each)
     return [life for node, of_node in sorted(by_node.items()) for life in _lives_of_a_node(node, of_node, targets)]
 
 
-def _lives_of_a_node(node: str, sightings: list[Sighting], targets: Targets) -> Iterator[Life]:
+def _lives_of_a_node(node: tuple[str, ...], sightings: list[Sighting], targets: Targets) -> Iterator[Life]:
     named = {targets.all[each.target].cluster for each in sightings} - {""}
     only = next(iter(named)) if len(named) == 1 else ""
     by_start: dict[float, dict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
@@ -102,7 +96,7 @@ def _lives_of_a_node(node: str, sightings: list[Sighting], targets: Targets) -> 
         if len(by_cluster) > 1 and (unlabelled := by_cluster.pop("", None)):
             by_cluster[min(by_cluster)] += unlabelled
         for cluster, of_life in by_cluster.items():
-            life = Life(NodeId(cluster, node), started, _statements(of_life), len(by_cluster) > 1)
+            life = Life(NodeId(cluster, *node), started, _statements(of_life), len(by_cluster) > 1)
             for statement in life.statements:
                 statement.cluster = max(targets.all[each.target].cluster for each in statement.sightings)
             yield life
@@ -121,7 +115,7 @@ class Timeline:
         lengths = []
         for life in lives:
             first = life.statements[0]
-            since = first.time if life.is_elsewhere_too else recording_since[life.place.cluster]
+            since = first.time if life.has_other_beginning else recording_since[life.place.cluster]
             birth = [Statement([], life.started, None, life.birth, first.cluster)] if life.birth >= since - HOUR else []
             statements += (*birth, *life.statements)
             lengths.append(len(birth) + len(life.statements))
@@ -136,9 +130,9 @@ class Timeline:
         self._slot = np.array([each.slot if each.sightings else np.inf for each in statements])
         self._hour = np.array([hour_before(each.slot) if each.sightings else 0 for each in statements])
         life_of = {each.target: life for life in lives for one in life.statements for each in one.sightings}
-        names = {number: (targets.all[number].cluster, targets.all[number].node) for number in life_of}
+        names = {number: targets.all[number].place for number in life_of}
         self.place_of = {names[number]: self.places[life.place] for number, life in life_of.items()}
-        self._stand_ins = {number: targets.any_of(*name) for number, name in names.items()}
+        self._stand_ins = {number: targets.any_of(name) for number, name in names.items()}
         self._keys = {is_raw: self._index(statements, is_raw) for is_raw in (False, True)}
 
     def _index(self, statements: Sequence[Statement], is_raw: bool) -> tuple[Indexes, Indexes]:

@@ -2,8 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from gpuledger.ledger.booking import Booking
@@ -15,37 +14,16 @@ from gpuledger.ledger.readings import (
     CARD_COUNTERS,
     CONTAINER_COUNTERS,
     QUEUE_COUNTERS,
-    Gauges,
-    read_counters,
-    read_gauges,
+    read_ahead,
 )
 from gpuledger.ledger.request import Clusters, Detail
-from gpuledger.ledger.rises import StoredCounter
-from gpuledger.ledger.scouting import Batch, Scout
+from gpuledger.ledger.scouting import Scout
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.wording import some
 
 _COUNTERS = (*CONTAINER_COUNTERS, *QUEUE_COUNTERS, *CARD_COUNTERS)
 _EVERY_CLUSTER = Clusters()
-
-
-def _read_ahead(
-    store: QueryStore, scout: Scout, batches: Sequence[Batch], detail: Detail
-) -> Iterator[tuple[list[StoredCounter], Gauges]]:
-    """The store answers for the next batch while this one is booked."""
-    with ThreadPoolExecutor(2) as pool:
-
-        def begin(batch: Batch) -> tuple[Future[list[StoredCounter]], Future[Gauges]]:
-            counters = pool.submit(read_counters, store, scout.survey, batch.scope, batch.grid, _COUNTERS)
-            return counters, pool.submit(read_gauges, store, batch.scope, batch.grid, detail)
-
-        coming = map(begin, batches)
-        current = next(coming, None)
-        while current:
-            read = current[0].result(), current[1].result()
-            current = next(coming, None)
-            yield read
 
 
 def read_entries(
@@ -61,7 +39,8 @@ def read_entries(
         return entries
     scout = Scout(store, period, clusters, now)
     batches, doubts = list(scout.batches()), defaultdict[str, set[str]](set)
-    for batch, (counters, gauges) in zip(track(batches), _read_ahead(store, scout, batches, detail), strict=True):
+    answers = read_ahead(store, scout.survey, batches, _COUNTERS, detail)
+    for batch, (counters, gauges) in zip(track(batches), answers, strict=True):
         booking = Booking(scout.timeline(batch), counters, gauges.shares, period)
         inspection = Inspection(booking, period)
         inspection.refuse_the_impossible()

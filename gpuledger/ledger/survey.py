@@ -20,12 +20,15 @@ from gpuledger.ledger.asking import (
     hour_before,
 )
 from gpuledger.ledger.entries import HOUR
-from gpuledger.ledger.targets import Targets
+from gpuledger.ledger.targets import NodeId, Targets
+from gpuledger.schema import PREFIX, SIDECAR_PREFIX
 from gpuledger.sources.period import ROUND_TIME, START_TIME
 from gpuledger.sources.promql import QueryStore
 
 SAME_LIFE = 1.0  # seconds. VictoriaMetrics keeps 12 digits, so one start time can come back as two
 _TOGETHER = 15.0  # first scrapes this close make one statement, in case one of their jobs drops some series
+
+ByScrape = dict[tuple[int, float], float]  # by target and time
 
 
 class Sighting(NamedTuple):
@@ -43,33 +46,44 @@ class Sighting(NamedTuple):
 class Survey:
     """Sightings by the `node` label. An hour of a node is read either as a whole or raw, never both."""
 
+    prefix = PREFIX
+
     def __init__(self, store: QueryStore, match: Mapping[str, str], cluster_label: str) -> None:
         self._store, self.match = store, dict(match)
-        self.targets = Targets(cluster_label)
+        self.targets = Targets(cluster_label, are_sidecars=self.prefix == SIDECAR_PREFIX)
         self.sightings: dict[str, list[Sighting]] = defaultdict(list)
         self.raw_hours: dict[str, set[int]] = defaultdict(set)
 
-    def _values(self, points: Points, sign: int = 1) -> dict[tuple[int, float], float]:
+    def scope(self, nodes: list[str] | None = None) -> Scope:
+        return Scope(self.match, nodes, self.prefix)
+
+    def _values(self, points: Points, sign: int = 1) -> ByScrape:
         """By target and time. Where two series are of one target, the greatest, or with -1 the least."""
         targets, order = [self.targets.learn(labels) for labels in points.labels], (sign * points.values).argsort()
         keys = zip([targets[each] for each in points.series[order].tolist()], points.times[order].tolist(), strict=True)
         return dict(zip(keys, points.values[order].tolist(), strict=True))
 
+    def _sound(self, rounds: ByScrape, lives: ByScrape) -> ByScrape:
+        """Those of the rounds that can be used."""
+        if rounds and not lives:
+            raise GpuledgerError(f"{self._store.name} lacks {START_TIME}, without which no counter can be read")
+        return {key: round_time for key, round_time in rounds.items() if key in lives}
+
+    def _is_worth_dating(self, of_life: list[Sighting]) -> bool:
+        """By an hour of raw samples, since nothing else ties its clock to the store's."""
+        return all(each.scraped is None for each in of_life)
+
     def look(self, grid: Grid, nodes: list[str] | None = None) -> None:
-        scope = Scope(self.match, nodes)
+        scope = self.scope(nodes)
         asked = ((LAST, ROUND_TIME), (SCRAPE_TIME, ROUND_TIME), (MOST, START_TIME), (LEAST, START_TIME))
         *answers, least = ask(self._store, [scope.hourly(form, grid, name) for form, name in asked])
         (rounds, scrapes, lives), first_lives = map(self._values, answers), self._values(least, -1)
-        if rounds and not lives:
-            raise GpuledgerError(f"{self._store.name} lacks {START_TIME}, without which no counter can be read")
-        for (target, moment), round_time in rounds.items():
-            if (life := lives.get((target, moment))) is not None:
-                node = self.targets.all[target].stored_node
-                self.sightings[node].append(
-                    Sighting(moment, target, moment, life, round_time, scrapes.get((target, moment)))
-                )
-                if life - first_lives.get((target, moment), life) > SAME_LIFE:
-                    self.raw_hours[node].add(hour_before(moment))
+        for key, round_time in self._sound(rounds, lives).items():
+            (target, moment), life = key, lives[key]
+            node = self.targets.all[target].stored_node
+            self.sightings[node].append(Sighting(moment, target, moment, life, round_time, scrapes.get(key)))
+            if life - first_lives.get(key, life) > SAME_LIFE:
+                self.raw_hours[node].add(hour_before(moment))
 
     def forget(self, node: str) -> None:
         self.sightings.pop(node, None)
@@ -78,19 +92,20 @@ class Survey:
     def look_closer(self, grids: Mapping[str, Grid], since: int) -> None:
         """At the hours with a restart in place, and those from `since` in which a life's scrapes begin or resume."""
         for node, sightings in self.sightings.items():
-            self.raw_hours[node].update(_unclear_hours(sightings, self.targets, since))
+            self.raw_hours[node].update(self._unclear_hours(sightings, since))
             sightings[:] = [each for each in sightings if hour_before(each.slot) not in self.raw_hours[node]]
         spans = list(self.raw_spans(grids))
         names = (ROUND_TIME, START_TIME)
         answers = iter(ask(self._store, [scope.once(RAW, *span, name) for scope, span in spans for name in names]))
         for _, (start, _) in spans:
             rounds, lives = self._values(next(answers)), self._values(next(answers))
-            scrapes: dict[tuple[str, str, int], list[Sighting]] = defaultdict(list)
-            for (target, time), round_time in rounds.items():
-                if time > start and (life := lives.get((target, time))) is not None:
+            scrapes: dict[tuple[str, NodeId, int], list[Sighting]] = defaultdict(list)
+            for (target, time), round_time in (self._sound(rounds, lives) if lives else {}).items():
+                if time > start:
+                    life = lives[target, time]
                     scraped = Sighting(time, target, time, life, round_time, time, is_raw=True)
                     of = self.targets.all[target]
-                    scrapes[of.stored_node, of.cluster, round(life)].append(scraped)
+                    scrapes[of.stored_node, of.place, round(life)].append(scraped)
             for (node, *_), of_life in scrapes.items():
                 self.sightings[node] += _in_slots(of_life, grids[node])
 
@@ -101,22 +116,21 @@ class Survey:
             for hour in self.raw_hours[node]:
                 nodes_of[hour, min(hour + HOUR, grid.moments[-1])].append(node)
         for span, nodes in sorted(nodes_of.items()):
-            yield from ((Scope(self.match, batch), span) for batch in batches(nodes, hours=400))
+            yield from ((self.scope(batch), span) for batch in batches(nodes, hours=400))
 
-
-def _unclear_hours(sightings: Iterable[Sighting], targets: Targets, since: int) -> Iterator[int]:
-    by_life: dict[tuple[str, int], list[Sighting]] = defaultdict(list)
-    for each in sorted(sightings, key=lambda each: each.slot):
-        by_life[targets.all[each.target].cluster, round(each.life)].append(each)
-    for (_, life), of_life in by_life.items():
-        if all(each.scraped is None for each in of_life):  # so nothing ties its clock to the store's
-            yield hour_before(of_life[-1].slot)
-        # How long it had lived is known by the node's clock alone.
-        seen = (of_life[0].scraped or hour_before(of_life[0].slot)) - (of_life[0].round_time - life)
-        for each in of_life:
-            if since <= (hour := hour_before(each.slot)) and seen <= hour - HOUR:
-                yield hour
-            seen = each.slot
+    def _unclear_hours(self, sightings: Iterable[Sighting], since: int) -> Iterator[int]:
+        by_life: dict[tuple[NodeId, int], list[Sighting]] = defaultdict(list)
+        for each in sorted(sightings, key=lambda each: each.slot):
+            by_life[self.targets.all[each.target].place, round(each.life)].append(each)
+        for (_, life), of_life in by_life.items():
+            if self._is_worth_dating(of_life):
+                yield hour_before(of_life[-1].slot)
+            # How long it had lived is known by the node's clock alone.
+            seen = (of_life[0].scraped or hour_before(of_life[0].slot)) - (of_life[0].round_time - life)
+            for each in of_life:
+                if since <= (hour := hour_before(each.slot)) and seen <= hour - HOUR:
+                    yield hour
+                seen = each.slot
 
 
 def _in_slots(scrapes: list[Sighting], grid: Grid) -> Iterator[Sighting]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from operator import itemgetter
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from gpuledger.ledger.rises import Family, Key
 from gpuledger.ledger.statements import Timeline
 from gpuledger.schema import SERIES_LABELS
 
+T = TypeVar("T")
+
 _JOB = itemgetter(*map(SERIES_LABELS.index, ("namespace", "job_kind", "job_name")))
 
 
@@ -21,26 +24,41 @@ def _described(timeline: Timeline, points: Points, *names: str) -> list[tuple[in
     """The place of each series, and these labels of it."""
     targets = (timeline.targets.all[timeline.targets.find(labels)] for labels in points.labels)
     return [
-        (timeline.place_of.get((target.cluster, target.node), -1), target.own_values(labels, names))
+        (timeline.place_of.get(target.place, -1), target.own_values(labels, names))
         for target, labels in zip(targets, points.labels, strict=True)
     ]
+
+
+def _of_cards(timeline: Timeline, points: Points, values: Sequence[T], cards: Sequence[CardId]) -> list[T | None]:
+    """A card's own reader is believed first. A sidecar's series of a card may not name its pod."""
+    own: dict[tuple[int, str], T] = {}
+    on_node: dict[tuple[str, ...], dict[str, T]] = defaultdict(dict)
+    places = list(timeline.places)
+    for (place, (uuid,)), labels, value in zip(
+        _described(timeline, points, "gpu_uuid"), points.labels, values, strict=True
+    ):
+        own[place, uuid] = value
+        on_node[(places[place] if place >= 0 else timeline.targets.place_of(labels))[:2]][uuid] = value
+
+    def of(card: CardId) -> T | None:
+        known = on_node[places[card.place][:2]]
+        if card.uuid:
+            return own.get(card, known.get(card.uuid))
+        return next(iter(known.values())) if len(set(known.values())) == 1 else None
+
+    return list(map(of, cards))
 
 
 class CardTraits:
     """Each in the order of the cards."""
 
     def __init__(self, timeline: Timeline, cards: Sequence[CardId], gauges: Gauges) -> None:
-        described = _described(timeline, gauges.models, "gpu_uuid", "model")
-        models = {CardId(place, uuid): model for place, (uuid, model) in described}
-        of_place: dict[int, set[str]] = defaultdict(set)
-        for card, model in models.items():
-            of_place[card.place].add(model)
-        only = {place: min(names) for place, names in of_place.items() if len(names) == 1}
-        self.models = [models.get(card, "") if card.uuid else only.get(card.place, "") for card in cards]
-        sized = [CardId(place, uuid) for place, (uuid,) in _described(timeline, gauges.card_memory, "gpu_uuid")]
+        models = [model for _, (model,) in _described(timeline, gauges.models, "model")]
+        self.models = [each or "" for each in _of_cards(timeline, gauges.models, models, cards)]
         sizes = gauges.card_memory
-        memory = {sized[series]: size for series, size in zip(sizes.series, sizes.values, strict=True)}
-        self.memory = np.array([memory.get(card, np.nan) for card in cards], dtype=float)
+        of_series = greatest(sizes.series, sizes.values, len(sizes.labels)).tolist()
+        memory = np.array(_of_cards(timeline, sizes, of_series, cards), dtype=float)
+        self.memory = np.where([card.uuid != "" for card in cards], memory, np.nan)
 
 
 class HourlyGauge:

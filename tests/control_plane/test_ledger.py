@@ -5,11 +5,13 @@ import contextlib
 import pytest
 
 from gpuledger.cluster.http import Endpoint
+from gpuledger.ledger.sidecars.read import read_sidecar_entries
 from gpuledger.ledger.stored import read_entries
 from gpuledger.sources.prometheus import Prometheus
 from tests.testbed.drawn_histories import draw
 from tests.testbed.histories import errors, found, period
 from tests.testbed.prometheus import History, victoria_metrics
+from tests.testbed.sidecars import drawn_sidecars
 
 
 def prometheus(folder, series):
@@ -33,3 +35,14 @@ def test_a_drawn_history_is_true_and_the_simulated_store_answers_as_the_real_one
     assert errors(found(real), found(simulated), part=0, seconds=1) == {}
     described = 'SELECT DISTINCT kind, basis, node, job_name, "user", role, team FROM entries ORDER BY ALL'
     assert real.query(described) == simulated.query(described)
+
+
+@pytest.mark.parametrize("seed", [3, 7])
+def test_a_drawn_history_of_sidecars_is_true(real_store, seed):
+    sidecars, start, end = drawn_sidecars(seed)
+    real, simulated = (
+        read_sidecar_entries(store, period(start, end)) for store in (real_store(sidecars), sidecars.store())
+    )
+    assert {key for key in errors(found(real), sidecars.truth(start, end)) if key[0] == "container"} == set()
+    assert errors(found(real), found(simulated), part=0, seconds=1) == {}
+    assert real.notes == []
