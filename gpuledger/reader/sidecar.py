@@ -60,11 +60,14 @@ class SidecarWorld:
     def _holdings(self, name: str, cards: Mapping[str, Card]) -> Iterator[Holding]:
         request, held = self._requests[name], self._cards_of(name, cards)
         share, count, sharing = _amount(request, "share"), _amount(request, "count"), text(request, "sharing")
-        for card, profile in held.items():
+        is_whole = sharing == Sharing.EXCLUSIVE and "" not in held and not any(held.values())
+        unopened = count - len(held) if is_whole and share and count and count > len(held) else 0
+        for card, profile in (held | {"": ""} if unopened else held).items():
             part = share and share / len(held)
             devices = count and count / len(held)
-            if card and sharing == Sharing.EXCLUSIVE and share and count and not profile:
-                part, devices = share / count, 1
+            if is_whole and share and count:
+                devices = 1 if card else unopened
+                part = share / count * devices
             if memory := asked_memory(mapping(request, "resources")):
                 size = cards[card].memory_total if card else None
                 part = min(max(part or 0, memory * (devices or 1) / size), 1.0) if size else None

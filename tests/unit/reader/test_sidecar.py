@@ -4,7 +4,7 @@ import pytest
 
 from gpuledger.reader.export.exposition import render
 from gpuledger.simulator.machine import GIB
-from tests.testbed.objects import GPU, A, claim, claims_of, container, pod, sharing_labels, stored
+from tests.testbed.objects import GPU, A, cards, claim, claims_of, container, pod, sharing_labels, stored
 from tests.testbed.objects import node as node_object
 from tests.testbed.processes import Scrape
 from tests.testbed.simulated import Node
@@ -14,10 +14,10 @@ NOW, MEMORY = "sidecar_container_gpu_utilization_ratio", "sidecar_container_gpu_
 TEMPLATE = claim("t", is_template=True)
 
 
-def injected(node, *containers, replicas=4, cards=None, **spec):
+def injected(node, *containers, replicas=4, visible=None, **spec):
     webhook = InProcess(node_object("n", {GPU: "8"}, **sharing_labels(replicas)), TEMPLATE)
     made = node.put(stored(webhook.admit(pod("p", *containers, labels={"gpuledger.io/sidecar": "true"}, **spec))))
-    sidecar = node.start_sidecar(made, cards)
+    sidecar = node.start_sidecar(made, visible)
 
     def after(seconds):
         node.advance(seconds)
@@ -46,6 +46,14 @@ def test_it_reports_its_own_containers_as_the_node_reader_does(node):
     assert "neighbour" not in inside.text
 
 
+def test_cards_that_a_container_has_not_opened_are_held_and_idle_beside_the_one_that_it_has(tmp_path):
+    node = Node(tmp_path, cards(4))
+    made, after = injected(node, container(gpus=3), replicas=1)
+    node.run(node.a, made, "main", 0.5)
+    idle = after(60).find("sidecar_container_gpu_idle_seconds_total")
+    assert {each.labels["gpu_uuid"]: each.value for each in idle} == pytest.approx({A: 30, "": 120}, abs=3)
+
+
 @pytest.mark.parametrize(
     ("driver", "busy", "memory"),
     [("535.104.12", None, None), ("550.163.01", None, None), ("565.77", None, 3 * GIB), ("570.86.15", 0.5, 3 * GIB)],
@@ -64,7 +72,7 @@ def test_on_a_shared_card_it_reports_only_what_this_driver_lets_it_know(tmp_path
 def test_the_only_user_of_an_exclusive_card_gets_the_cards_figure_as_an_estimate(tmp_path, driver, by_claim):
     node = Node(tmp_path, driver=driver)
     if by_claim:
-        made, after = injected(node, container(claims=["t"]), cards=[A], resourceClaims=claims_of(TEMPLATE))
+        made, after = injected(node, container(claims=["t"]), visible=[A], resourceClaims=claims_of(TEMPLATE))
     else:
         made, after = injected(node, container(gpus=1), replicas=1)
     node.run(node.a, made, "main", 0.5)
