@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from gpuledger.cluster.client import Client, Proxy
 from gpuledger.cluster.errors import ApiError
@@ -9,6 +10,10 @@ from gpuledger.cluster.http import Endpoint, Fetcher
 from gpuledger.cluster.pods import PodView
 from gpuledger.errors import GpuledgerError
 from gpuledger.metrics import Metric
+from gpuledger.schema import SIDECAR_PREFIX
+from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE
+from gpuledger.sources.dcgm.latest_reader import any_of
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.sources.scrape import ScrapeTarget
 from gpuledger.workloads.kinds import POD, SERVICE, Kind
@@ -16,6 +21,7 @@ from gpuledger.workloads.objects import Json, Meta, is_finished, mappings, text
 from gpuledger.workloads.sidecar import PORT
 
 HOME_NAMESPACE = "gpuledger"
+_PATIENCE = 3  # seconds for a Service that may be no Prometheus at all
 _SERVICE = re.compile(r"(?:(?:svc|service)/)?([a-z0-9-]+)/(?:(https?):)?([a-z0-9-]+)(?::([a-z0-9-]+))?")
 _PROMETHEUS_LABELS = (
     "app.kubernetes.io/name in (prometheus,thanos-query)",
@@ -118,18 +124,57 @@ def _services(client: Client, port: int, **selectors: str) -> Iterator[Proxy]:
             raise
 
 
+def _kinds_in(store: Prometheus, wrapping: str = "{}") -> set[str]:
+    signs = {
+        SourceKind.READER: wrapping.format(Metric.READER_INFO.series),
+        SourceKind.SIDECAR: wrapping.format(SIDECAR_PREFIX + Metric.READER_INFO),
+        SourceKind.DCGM: any_of(SIGNS_OF_A_DEVICE, wrapping),
+    }
+    counts = (f'label_replace(count({each}),"kind","{kind}","","")' for kind, each in signs.items())
+    return {labels.get("kind", "") for labels, _ in store.instant(" or ".join(counts), timeout=_PATIENCE)}
+
+
+class PrometheusSearch:
+    """Each Service is asked at most once, and only while no better one can follow."""
+
+    def __init__(self, client: Client) -> None:
+        self._services = (each for labels in _PROMETHEUS_LABELS for each in _services(client, 9090, labels=labels))
+        self._asked: set[str] = set()
+        self._answering: dict[Prometheus, set[str]] = {}
+        self._once_held: dict[Prometheus, set[str]] = {}
+
+    def _stores(self) -> Iterator[Prometheus]:
+        yield from list(self._answering)
+        for service in self._services:
+            if service.name not in self._asked:
+                self._asked.add(service.name)
+                store = Prometheus(service)
+                with suppress(ApiError):
+                    self._answering[store] = _kinds_in(store)
+                    yield store
+
+    def holding(self, kinds: Iterable[SourceKind]) -> Prometheus | None:
+        """The first that has series of the first of these kinds that any has."""
+        return next((store for kind in kinds for store in self._stores() if kind in self._answering[store]), None)
+
+    def once_holding(self, kinds: Iterable[SourceKind]) -> Prometheus | None:
+        """A sidecar ends with its pod, and a pool of GPU nodes may be scaled to nothing."""
+        for store in self._stores():
+            if store not in self._once_held:
+                self._once_held[store] = set()
+                with suppress(ApiError):
+                    self._once_held[store] = _kinds_in(store, "last_over_time({}[35d])")
+        return next((store for kind in kinds for store, held in self._once_held.items() if kind in held), None)
+
+    def answering(self) -> Prometheus | None:
+        return next(self._stores(), None)
+
+
 def find_prometheus(client: Client) -> tuple[Prometheus | None, bool]:
-    """The first that holds our metrics, or else the first that answers; and whether it holds them."""
-    answering = None
-    for labels in _PROMETHEUS_LABELS:
-        for service in _services(client, 9090, labels=labels):
-            try:
-                if (prometheus := Prometheus(service)).instant(f"count({Metric.READER_INFO.series})", timeout=3):
-                    return prometheus, True
-                answering = answering or prometheus
-            except ApiError:
-                continue
-    return answering, False
+    """The first that holds any source's series, or else the first that answers; and whether it holds them."""
+    search = PrometheusSearch(client)
+    found = search.holding(SourceKind)
+    return found or search.answering(), found is not None
 
 
 def find_yunikorn(client: Client) -> Fetcher | None:

@@ -1,18 +1,20 @@
 """Metric samples as records of containers, cards and readers. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from gpuledger import schema
 from gpuledger.metrics import Metric, labels_of
 from gpuledger.schema import Allocator, BusyBasis
+from gpuledger.sources.choice import SourceKind
 from gpuledger.workloads.frameworks import PLACEHOLDER
 
 Labels = Mapping[str, str]
 
 JOB_LABELS = ("namespace", "job_kind", "job_name", "role", "queue")  # enough to sum by for a list of jobs
+SOURCE_LABEL = "source_kind"  # a `Source` puts it on each sample that is not a node reader's
 
 
 class Sample(NamedTuple):
@@ -34,6 +36,21 @@ class Source(Protocol):
         """
 
 
+_KINDS = {each.value: each for each in SourceKind}
+
+
+def source_of(labels: Labels) -> SourceKind:
+    return _KINDS.get(labels.get(SOURCE_LABEL, ""), SourceKind.READER)
+
+
+def of_a_sidecar(sample: Sample) -> Sample:
+    return Sample({**sample.labels, SOURCE_LABEL: SourceKind.SIDECAR.value}, sample.value)
+
+
+def matching(samples: Iterable[Sample], match: Labels) -> Iterator[Sample]:
+    return (each for each in samples if all(each.labels.get(name, "") == value for name, value in match.items()))
+
+
 def distinct(metric: str, samples: Iterable[Sample]) -> list[Sample]:
     names = labels_of(metric)
     return list({tuple(map(sample.labels.get, names)): sample for sample in samples}.values())
@@ -53,7 +70,7 @@ def total(values: Iterable[float | None]) -> float | None:
 
 
 _UNKNOWN = (BusyBasis.UNSUPPORTED, BusyBasis.UNJOINED, BusyBasis.FAILED)
-_BASES = ("busy_basis", "held_basis", "queue_basis")
+_BASES = ("busy_basis", "held_basis", "queue_basis", SOURCE_LABEL)
 
 
 @dataclass(slots=True)
@@ -77,6 +94,7 @@ class Use:
     held_seconds: float | None = None
     idle_seconds: float | None = None
     unobserved_seconds: float | None = None
+    source: SourceKind = SourceKind.READER  # of a sum, that of a part which is not a node reader's
 
     def __getitem__(self, label: str) -> str:
         return self.labels.get(label) or next((each[label] for each in self.info if each.get(label)), "")
@@ -170,6 +188,7 @@ class CardUse:
     unobserved_holding: float | None = None
     encoder: float | None = None
     decoder: float | None = None
+    source: SourceKind = SourceKind.READER
 
     @property
     def index(self) -> int | None:
@@ -183,6 +202,7 @@ class ReaderState:
     problems: list[str] = field(default_factory=list)
     attributed: float | None = None
     is_sidecar: bool = False  # so it sees only some of the node's pods
+    source: SourceKind = SourceKind.READER  # a sidecar only where nothing sees the whole node
 
 
 _USE_FIELDS = [each for each in Metric if each.family == "container" and each.declared.field]
@@ -203,6 +223,8 @@ def read_uses(source: Source, match: Labels, by: Sequence[str] | None = None, *,
         for labels, value in samples:
             key = tuple(labels.get(name, "") for name in names)
             use = uses.get(key) or uses.setdefault(key, Use(dict(zip(names, key, strict=True))))
+            if SOURCE_LABEL in labels and use.source is SourceKind.READER:
+                use.source = source_of(labels)
             if metric == info:
                 use.info.append(labels)
             else:
@@ -216,7 +238,7 @@ def read_cards(source: Source, match: Labels) -> list[CardUse]:
         attribute = Metric(metric).declared.field
         for labels, value in samples:
             key = labels.get("node", ""), labels.get("gpu_uuid", "")
-            card = cards.get(key) or cards.setdefault(key, CardUse(*key))
+            card = cards.get(key) or cards.setdefault(key, CardUse(*key, source=source_of(labels)))
             if metric == Metric.CARD_INFO:
                 card.info = labels
             else:
@@ -236,10 +258,16 @@ def read_readers(source: Source) -> dict[str, ReaderState]:
             reader.attributed = value
     for labels, _ in found[Metric.READER_INFO]:
         if reader := readers.get(labels.get("node", "")):
-            reader.is_sidecar = labels.get("mode") == "sidecar"
+            reader.source = SourceKind.SIDECAR if labels.get("mode") == "sidecar" else source_of(labels)
+            reader.is_sidecar = reader.source is SourceKind.SIDECAR
     return readers
 
 
 def nodes_seen_whole(readers: Mapping[str, ReaderState]) -> set[str]:
-    """A reader that cannot ask the kubelet may have no series at all for a holder."""
-    return {node for node, reader in readers.items() if schema.Problem.KUBELET not in reader.problems}
+    """A node reader that cannot ask the kubelet or the driver may have no series at all for a holder."""
+    blinding = {schema.Problem.KUBELET, *schema.DRIVER_PROBLEMS}
+    return {
+        node
+        for node, each in readers.items()
+        if each.source is SourceKind.READER and blinding.isdisjoint(each.problems)
+    }

@@ -13,7 +13,8 @@ from gpuledger.cluster.http import Fetcher
 from gpuledger.cluster.retries import patiently
 from gpuledger.metrics import Metric
 from gpuledger.schema import PREFIX, SIDECAR_PREFIX
-from gpuledger.sources.figures import Labels, Sample, distinct
+from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.figures import SOURCE_LABEL, Labels, Sample, distinct, of_a_sidecar
 from gpuledger.sources.promql import Matrix, Series, matchers, once
 from gpuledger.workloads.objects import Json, mappings, text
 
@@ -26,8 +27,12 @@ def _unless_read(sidecars: str) -> str:
     return f"({sidecars}) unless on (node) {Metric.READER_INFO.series}"
 
 
-def _with_sidecars(selector: str) -> str:
-    return f"{PREFIX}{selector} or ({_unless_read(SIDECAR_PREFIX + selector)})"
+def _sum(metric: str, match: Labels, by: Sequence[str]) -> str:
+    own, sidecars = PREFIX + metric + matchers(match), _unless_read(SIDECAR_PREFIX + metric + matchers(match))
+    if SOURCE_LABEL not in by:
+        return f"sum by ({','.join(by)}) ({once(metric, f'{own} or ({sidecars})')})"
+    marked = f'label_replace({once(metric, sidecars)},"{SOURCE_LABEL}","{SourceKind.SIDECAR}","","")'
+    return f"sum by ({','.join(by)}) ({once(metric, own)} or {marked})"
 
 
 def _together(prefix: str, metrics: Sequence[str], match: Labels) -> str:
@@ -50,7 +55,7 @@ def _samples(results: list[Json]) -> list[Sample]:
 
 
 class Prometheus:
-    """A partial answer is an error, except to `query`, which adds its cause to `warnings`."""
+    """A partial answer is an error, except to `query`, `present` and `recent`, which add its cause to `warnings`."""
 
     def __init__(self, service: Fetcher, at: float | None = None) -> None:
         self.service, self.moment = service, at
@@ -114,19 +119,24 @@ class Prometheus:
         except ApiError:
             return ""
 
-    def _present(self, *expressions: str) -> list[list[Sample]]:
+    def _at_once(self, expressions: Sequence[str]) -> list[list[Json]]:
         with ThreadPoolExecutor(4) as pool:
-            return list(map(_samples, pool.map(partial(self._evaluate, may_lack=True), expressions)))
+            return list(pool.map(partial(self._evaluate, may_lack=True), expressions))
+
+    def present(self, *expressions: str) -> list[list[Sample]]:
+        return list(map(_samples, self._at_once(expressions)))
+
+    def recent(self, *selectors: str) -> list[list[Series]]:
+        """Raw samples."""
+        return list(map(_series, self._at_once(selectors)))
 
     def query(self, metrics: Sequence[str], match: Labels, by: Sequence[str] | None = None) -> dict[str, list[Sample]]:
         if by is not None:
-            sums = (
-                f"sum by ({','.join(by)}) ({once(each, _with_sidecars(each + matchers(match)))})" for each in metrics
-            )
-            return dict(zip(metrics, self._present(*sums), strict=True))
+            return dict(zip(metrics, self.present(*(_sum(each, match, by) for each in metrics)), strict=True))
         own, sidecars = (_together(prefix, metrics, match) for prefix in (PREFIX, SIDECAR_PREFIX))
         found: dict[str, list[Sample]] = {metric: [] for metric in metrics}
-        for labels, value in chain.from_iterable(self._present(own, _unless_read(sidecars))):
+        of_readers, of_sidecars = self.present(own, _unless_read(sidecars))
+        for labels, value in chain(of_readers, map(of_a_sidecar, of_sidecars)):
             stored = {name: each for name, each in labels.items() if name != _POSITION}
             found[metrics[int(labels[_POSITION])]].append(Sample(stored, value))
         return {metric: distinct(metric, samples) for metric, samples in found.items()}

@@ -14,7 +14,7 @@ from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import Fetcher
 from gpuledger.metrics import Metric
 from gpuledger.schema import PREFIX, SIDECAR_PREFIX
-from gpuledger.sources.figures import Labels, Sample, distinct, summed
+from gpuledger.sources.figures import Labels, Sample, distinct, matching, of_a_sidecar, summed
 
 _TIMEOUT = 5.0
 
@@ -67,14 +67,8 @@ class Scraped:
             sidecars = (
                 each for each in self.samples[SIDECAR_PREFIX + metric] if each.labels.get("node") not in covered
             )
-            chosen = distinct(
-                metric,
-                (
-                    sample
-                    for sample in (*self.samples[PREFIX + metric], *sidecars)
-                    if all(sample.labels.get(name, "") == value for name, value in match.items())
-                ),
-            )
+            own = matching(self.samples[PREFIX + metric], match)
+            chosen = distinct(metric, (*own, *map(of_a_sidecar, matching(sidecars, match))))
             found[metric] = chosen if by is None else summed(chosen, by)
         return found
 

@@ -6,7 +6,11 @@ from collections.abc import Callable
 from gpuledger.schema import PREFIX
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_SELECTOR = re.compile(rf'{_STRING}|\b(?P<name>{PREFIX}\w+|up\b)(?:\{{(?P<matchers>(?:{_STRING}|[^"}}])*)\}})?')
+EXPORTER_PREFIXES = ("DCGM_FI_", "dcgm_")
+_NAME = rf"(?:{'|'.join((PREFIX, *EXPORTER_PREFIXES, 'kube_'))})\w+|up\b"
+# A label in a list such as `by (...)` may be spelt as a metric is.
+_LABELS = r"\b(?:by|without|on|ignoring|group_left|group_right)\s*\([\w\s,]*\)"
+_SELECTOR = re.compile(rf'{_STRING}|{_LABELS}|\b(?P<name>{_NAME})(?:\{{(?P<matchers>(?:{_STRING}|[^"}}])*)\}})?')
 
 
 def _rewritten(expression: str, change: Callable[[re.Match[str]], str]) -> str:

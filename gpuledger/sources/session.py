@@ -1,10 +1,8 @@
 """From a command's settings to a cluster and a source of metrics."""
 
-import os
 import time
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 from gpuledger.cluster.client import Client
@@ -12,16 +10,19 @@ from gpuledger.cluster.config import connect
 from gpuledger.cluster.errors import ApiError, NoClusterError
 from gpuledger.cluster.http import Endpoint
 from gpuledger.cluster.inventory import Inventory
-from gpuledger.cluster.listing import load_inventory
 from gpuledger.cluster.pods import PodView
 from gpuledger.errors import GpuledgerError
-from gpuledger.schema import PROBLEMS, Problem
 from gpuledger.sources import discovery, scrape
-from gpuledger.sources.choice import SourceChoice
+from gpuledger.sources.choice import SourceChoice, SourceKind
+from gpuledger.sources.cluster_facts import ClusterFacts
 from gpuledger.sources.cluster_scope import of_one_cluster
+from gpuledger.sources.combined_source import CombinedSource
+from gpuledger.sources.exporter_source import with_exporter
 from gpuledger.sources.figures import ReaderState, Source, read_readers
+from gpuledger.sources.gaps import are_all_read, has_node_readers, notes_on_nodes
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.sources.promql import check_label
+from gpuledger.sources.stores import Stores, StoreSettings
 from gpuledger.wording import some
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.objects import Json
@@ -30,18 +31,13 @@ from gpuledger.workloads.objects import Json
 MOST_READERS = 50
 
 
-class Destination(Protocol):
+class Destination(StoreSettings, Protocol):
     """Which cluster, which part of it, and where its metrics are."""
 
     namespace: str | None
     all_namespaces: bool
     kubeconfig: str | None
     context: str | None
-    reader: list[str] | None
-    prometheus: str | None
-    prometheus_token: str | None
-    prometheus_ca: str | None
-    prometheus_header: list[str] | None
     cluster: str | None
     cluster_label: str
     source: str
@@ -72,6 +68,9 @@ class Session:
         self.choice = SourceChoice(getattr(target, "source", SourceChoice.AUTO))  # the first release had none
         self.cluster_notes: list[str] = []
         self.conventions = given.conventions() if given else Conventions()
+        self.facts = ClusterFacts(lambda: None if at else self.optional_client, self.conventions, target.cluster_label)
+        self._stores = Stores(target, lambda: self.optional_client)
+        self._scoped: dict[Prometheus, Prometheus] = {}
 
     @cached_property
     def optional_client(self) -> Client | None:
@@ -79,7 +78,7 @@ class Session:
         try:
             return Client(connect(self.target.kubeconfig, self.target.context))
         except NoClusterError:
-            if self.target.reader or self._prometheus_address:
+            if self.target.reader or self._stores.address:
                 return None
             raise
 
@@ -90,69 +89,53 @@ class Session:
         return "" if all_by_default or self.optional_client is None else self.optional_client.namespace
 
     @property
-    def _prometheus_address(self) -> str:
-        """Arena's variable works too."""
-        return self.target.prometheus or ("" if self.target.reader else os.environ.get("PROMETHEUS_ADDRESS", ""))
-
-    def _prometheus_headers(self) -> dict[str, str]:
-        headers = {}
-        for header in self.target.prometheus_header or ():
-            cut = min((index for index in (header.find("="), header.find(":")) if index > 0), default=0)
-            if not cut or not header.isprintable():
-                raise GpuledgerError("write --prometheus-header as NAME=VALUE")
-            headers[header[:cut].strip()] = header[cut + 1 :].strip()
-        # Arena's token belongs to Arena's address, and must not go to another.
-        token = self.target.prometheus_token or ("" if self.target.prometheus else os.environ.get("PROMETHEUS_TOKEN"))
-        try:
-            token = token and (Path(token[1:]).read_text() if token.startswith("@") else token).strip()
-            if self.target.prometheus_ca:
-                Path(self.target.prometheus_ca).read_bytes()
-        except OSError as error:
-            raise GpuledgerError(f"cannot read {error.filename}: {error.strerror}") from error
-        if token and not token.isprintable():
-            raise GpuledgerError("the Prometheus token must be one line")
-        return headers | ({"Authorization": f"Bearer {token}"} if token else {})
-
-    @cached_property
-    def _found_prometheus(self) -> tuple[Prometheus | None, bool]:
-        if address := self._prometheus_address:
-            client = self.optional_client if discovery.names_a_service(address) else None
-            service = discovery.service_at(address, client, 9090, self._prometheus_headers(), self.target.prometheus_ca)
-            return Prometheus(service), True
-        return discovery.find_prometheus(self.optional_client) if self.optional_client else (None, False)
+    def _best_store(self) -> Prometheus | None:
+        return self._stores.holding(*self.choice.kinds, or_once_did=True)
 
     @property
     def any_prometheus(self) -> Prometheus | None:
-        """Also one that does not hold our metrics."""
-        return self._found_prometheus[0]
+        """Also one that holds no source's series."""
+        return self._best_store or self._stores.answering()
 
     @property
     def prometheus(self) -> Prometheus | None:
-        found, has_ours = self._found_prometheus
-        return found.at(self.at) if found and has_ours else None
+        return found.at(self.at) if (found := self._best_store) else None
 
     def need_prometheus(self, what: str) -> Prometheus:
-        if self.prometheus is None:
+        if (found := self.prometheus) is None:
             raise GpuledgerError(
-                f"{what} needs a Prometheus that scrapes the readers, and none was found: pass --prometheus"
+                f"{what} needs a Prometheus with {self.choice.words} series, and none was found: pass --prometheus"
             )
-        return self.prometheus
+        return found
 
-    @cached_property
+    def _of_the_cluster(self, store: Prometheus | None) -> Prometheus | None:
+        if store and store not in self._scoped:
+            seconds, target = int(time.time() - self.since) + 1 if self.since else 0, self.target
+            scoped, notes = of_one_cluster(
+                store.at(self.at), target.cluster_label, target.cluster, seconds, self.choice
+            )
+            self._scoped[store] = scoped
+            self.cluster_notes += notes
+        return self._scoped[store] if store else None
+
+    @property
     def cluster_prometheus(self) -> Prometheus | None:
         """For `top` and `audit`: only the cluster that --cluster names, and never two nodes of one name."""
-        if (whole := self.prometheus) is None:
-            return None
-        seconds = int(time.time() - self.since) + 1 if self.since else 0
-        store, self.cluster_notes = of_one_cluster(whole, self.target.cluster_label, self.target.cluster, seconds)
-        return store
+        return self._of_the_cluster(self._best_store)
+
+    @property
+    def exporter_prometheus(self) -> Prometheus | None:
+        """The same for dcgm-exporter's series, which another Prometheus may have."""
+        is_wanted = SourceKind.DCGM in self.choice.kinds
+        return self._of_the_cluster(
+            self._stores.holding(SourceKind.DCGM, or_once_did=bool(self.at)) if is_wanted else None
+        )
 
     def take_warnings(self) -> list[str]:
-        """Of the store's partial answers since the last call."""
-        store = vars(self).get("cluster_prometheus")  # to ask for it would be to look for one
-        warnings: list[str] = store.warnings if store else []
-        taken = warnings.copy()
-        warnings.clear()
+        """Of the stores' partial answers since the last call."""
+        taken = [warning for store in self._scoped for warning in store.warnings]
+        for store in self._scoped:
+            store.warnings.clear()
         return taken
 
     def inventory(self, namespace: str, each_pod: Callable[[Json], None] = lambda pod: None) -> Inventory:
@@ -162,70 +145,104 @@ class Session:
             )
         if self.optional_client is None:
             return Inventory(notes=["There is no cluster, so this is from metrics alone."])
-        return load_inventory(self.optional_client, namespace, self.conventions, each_pod)
+        return self.facts.inventory(self.optional_client, namespace, each_pod)
 
-    def scraped(self, pods: Sequence[PodView] = (), most: int | None = None) -> tuple[scrape.Scraped, str]:
-        """The readers' own answers, and why if there are none. Over `most` readers are left to Prometheus."""
-        scraped, why = scrape.Scraped(), "no reader is running; is the chart installed?"
+    def scraped(
+        self, pods: Sequence[PodView] | None = (), most: int | None = None, nodes: Collection[str] = ()
+    ) -> tuple[scrape.Scraped, str]:
+        """The readers' own answers, and why if there are none. Over `most` readers are left to Prometheus.
+
+        With None for `pods`, they are listed unless node readers answer, and do so on all of `nodes`.
+        """
+        scraped, why = scrape.Scraped(), "no node reader or sidecar is running"
         if self.target.reader or self.optional_client is None:
             urls = (url.rstrip("/").removesuffix("/metrics") for url in self.target.reader or ())
             scraped.scrape(scrape.ScrapeTarget(Endpoint(url), {}) for url in urls)
         else:
             try:
                 targets = discovery.reader_targets(self.optional_client)
-                if most and len(targets) > most and self.prometheus:
+                if most and len(targets) > most and self._stores.holding(SourceKind.READER):
                     return scraped, "there are too many readers to scrape"
                 scraped.scrape(targets)
             except ApiError as error:
                 if not error.forbidden:
                     raise
                 why = "you may not list the readers' pods; pass --prometheus, or ask for the operator's role"
-            scraped.scrape(discovery.sidecar_targets(self.optional_client, pods, scraped.nodes_with_reader))
+                if most and self._stores.holding(SourceKind.READER):
+                    return scraped, why
+            read = scraped.nodes_with_reader
+            if pods is None:
+                pods = () if read and read.issuperset(nodes) else self.facts.widest_listing(self.optional_client).pods
+            scraped.scrape(discovery.sidecar_targets(self.optional_client, pods, read))
         if any(scraped.samples.values()):
             return scraped, ""
         failures = [reason if key in reason else f"{key}: {reason}" for key, reason in sorted(scraped.failures.items())]
         return scraped, some(failures, 2) if failures else why
 
-    def _source(self, pods: Sequence[PodView]) -> tuple[Source | None, str]:
-        if self.at:
-            self.need_prometheus("--at")
-        scraped, why = (None, "") if self.at or self._prometheus_address else self.scraped(pods, MOST_READERS)
-        if scraped and not why:
-            return scraped, ""
+    def _own(self, pods: Sequence[PodView] | None, nodes: Collection[str]) -> FoundMetrics:
+        """Our readers and sidecars."""
+        if self.choice is SourceChoice.DCGM:
+            return FoundMetrics(None, {}, [])
+        is_stored = self.at or self._stores.address
+        scraped, why = (None, "") if is_stored else self.scraped(pods, MOST_READERS, nodes)
         try:
-            return None if self.target.reader and not self.at else self.cluster_prometheus, why
+            source: Source | None = scraped
+            if why or not scraped:
+                source = None if self.target.reader and not self.at else self.cluster_prometheus
+            readers = read_readers(source) if source else {}
         except ApiError as error:
-            return None, str(error)
+            return FoundMetrics(None, {}, [str(error)])
+        return FoundMetrics(source if readers else None, readers, [why] if why and not readers else [])
+
+    def _with_exporter(self, own: FoundMetrics, expected: Collection[str]) -> FoundMetrics:
+        if isinstance(own.source, scrape.Scraped) and not own.source.failures and are_all_read(own.readers, expected):
+            return own
+        try:
+            # Where node readers are all that there is, a second Prometheus is not worth looking for.
+            is_enough = are_all_read(own.readers, expected) and isinstance(own.source, Prometheus)
+            store = (
+                self.cluster_prometheus if is_enough and self.choice is SourceChoice.AUTO else self.exporter_prometheus
+            )
+            if store is None:
+                return own
+            directory_of = partial(self.facts.directory, store, self.at)
+            label = self.target.cluster_label
+            source = with_exporter(own.source, store, label, directory_of, has_node_readers(own.readers))
+            if source is None:
+                return own
+            failed = [f"Our readers cannot be asked: {why}" for why in own.notes if self.target.reader]
+            return FoundMetrics(source, read_readers(source), [*failed, *source.notes])
+        except GpuledgerError as error:
+            if own.source is None and not isinstance(error, ApiError):
+                raise
+            why = f"dcgm-exporter's series are left out: {error}" if own.source else str(error)
+            return own._replace(notes=[*own.notes, why])
+
+    def _why_none(self, reasons: Sequence[str]) -> str:
+        if self._scoped:
+            when = " for that time" if self.at else ""
+            reasons = [*reasons, f"{next(iter(self._scoped)).name} has no {self.choice.words} metrics{when}"]
+        return "; ".join(dict.fromkeys(reasons)) or f"no Prometheus with {self.choice.words} series was found"
 
     def notes_on_clusters(self, source: Source) -> list[str]:
-        if not isinstance(source, scrape.Scraped):
+        is_combined = isinstance(source, CombinedSource)
+        if not isinstance(source.own if isinstance(source, CombinedSource) else source, scrape.Scraped):
             return self.cluster_notes
-        if not self.target.cluster:
-            return []
         whose = "that --reader names" if self.target.reader else "of kubectl's context"
-        return [f"The present is from the readers {whose}. --cluster applies only to what is asked of Prometheus."]
+        note = f"The present is from the readers {whose}. --cluster applies only to what is asked of Prometheus."
+        return [note] * bool(self.target.cluster) + self.cluster_notes * is_combined
 
     def metrics(
-        self, pods: Sequence[PodView] = (), expected_nodes: Sequence[str] = (), *, may_lack: bool = False
+        self, pods: Sequence[PodView] | None = (), expected_nodes: Sequence[str] = (), *, may_lack: bool = False
     ) -> FoundMetrics:
         """Metrics that cannot be had are a note, not an error, wherever there is a cluster to show without them."""
-        source, why = self._source(pods)
-        try:
-            readers = read_readers(source) if source else {}
-            if source and not readers:
-                why = f"{source.name} has no gpuledger metrics{' for that time' if self.at else ''}"
-                source = None
-        except ApiError as error:
-            source, why = None, str(error)
+        if self.at:
+            self.need_prometheus("--at")
+        expected = {*expected_nodes, *(pod.node for pod in pods or () if pod.is_allocated and pod.devices != 0)}
+        source, readers, notes = self._with_exporter(self._own(pods, expected), expected)
         if source is None:
             if not may_lack and (self.at or self.optional_client is None):
-                raise GpuledgerError(why)
-            return FoundMetrics(None, {}, [f"No metrics, so use is N/A: {why}"])
-        expected = {*expected_nodes, *(pod.node for pod in pods if pod.is_allocated and pod.devices != 0)}
-        down = [f"{node} ({reason})" for node, reason in source.failures.items() if node not in readers]
-        down += expected - readers.keys() - source.failures.keys()
-        notes = [f"No reader answers on {some(down)}, so the cards there are unknown."] if down else []
-        for problem in Problem:
-            if nodes := [node for node, reader in readers.items() if problem in reader.problems]:
-                notes.append(f"On {some(nodes)}, {PROBLEMS[problem][0]}: see `gpuledger doctor`.")
+                raise GpuledgerError(self._why_none(notes))
+            return FoundMetrics(None, {}, [f"No metrics, so use is N/A: {self._why_none(notes)}"])
+        notes += notes_on_nodes(readers, expected, source.failures)
         return FoundMetrics(source, readers, notes + self.notes_on_clusters(source))

@@ -1,5 +1,6 @@
 """--cluster, and a store's partial answers, in `top` and `audit`."""
 
+import re
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -53,8 +54,9 @@ def test_clusters_are_told_apart_or_named(cli, store, readers, flags, status, to
 @pytest.mark.parametrize("command", [("top", "job"), ("top", "gpu", "--at=1h ago"), ("audit",)])
 def test_every_selector_is_of_the_cluster_and_its_name_stays_text(cli, store, command):
     cli(*command, *store(('a"}', "n", 1), NAMESAKES[1]), '--cluster=a"}')
-    selectors = [query.count("gpuledger_") - query.count("gpuledger_position") for query in store.asked]
-    assert selectors and selectors == [query.count(r'{cluster="a\"}"') for query in store.asked]
+    asked = [query for query in store.asked if not query.startswith("count by (cluster)")]
+    selectors = [len(re.findall(r'(?<!")\b(?:gpuledger_|DCGM_FI_|dcgm_)', query)) for query in asked]
+    assert selectors and selectors == [query.count(r'{cluster="a\"}"') for query in asked]
 
 
 def test_a_partial_answer_is_a_note_in_top_and_unchecked_in_the_audit(cli, store):

@@ -1,0 +1,86 @@
+"""The pods and nodes that a command has listed, so that a source which needs them does not list them again."""
+
+import time
+from collections.abc import Callable, Collection
+
+from gpuledger.cluster.client import Client
+from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.inventory import Inventory
+from gpuledger.cluster.listing import load_inventory, load_nodes
+from gpuledger.cluster.nodes import NodeView
+from gpuledger.sources.dcgm.known_pods import PodDirectory
+from gpuledger.sources.dcgm.kube_state import read_kube_state
+from gpuledger.sources.dcgm.listed_pods import ListedPods, PodListing
+from gpuledger.sources.period import Period
+from gpuledger.sources.promql import QueryStore
+from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.objects import Json
+
+_RECENT = 300
+
+
+class ClusterFacts:
+    def __init__(self, client: Callable[[], Client | None], conventions: Conventions, cluster_label: str) -> None:
+        """`client` gives None where there is no cluster, or where its present is of no use."""
+        self._client, self._conventions, self._cluster_label = client, conventions, cluster_label
+        self.forget()
+
+    def forget(self) -> None:
+        """Before each new look at the cluster."""
+        self._listing: PodListing | None = None
+        self._nodes: list[NodeView] | None = None
+        self._stored: PodDirectory | None = None
+
+    def inventory(
+        self, client: Client, namespace: str, each_pod: Callable[[Json], None] = lambda pod: None
+    ) -> Inventory:
+        listing = PodListing(namespace)
+
+        def notice(pod: Json) -> None:
+            listing.notice(pod)
+            each_pod(pod)
+
+        inventory = load_inventory(client, namespace, self._conventions, notice)
+        listing.pods, self._listing = inventory.pods, listing
+        return inventory
+
+    def widest_listing(self, client: Client) -> PodListing:
+        """Of all namespaces; or else of the one that was listed, or of the context's; or else of none."""
+        for namespace in ("", self._listing.namespace if self._listing else client.namespace):
+            try:
+                if self._listing is None or self._listing.namespace != namespace:
+                    self.inventory(client, namespace)
+                break
+            except ApiError as error:
+                if not error.forbidden:
+                    raise
+        return self._listing or PodListing("(none)")
+
+    def nodes(self) -> list[NodeView]:
+        if self._nodes is None:
+            client = self._client()
+            self._nodes = load_nodes(client, self._conventions) if client else []
+        return self._nodes
+
+    def nodes_if_allowed(self) -> list[NodeView] | None:
+        try:
+            return self.nodes()
+        except ApiError as error:
+            if not error.forbidden:
+                raise
+            return None
+
+    def stored(self, store: QueryStore, moment: float | None, pods: Collection[tuple[str, str]] = ()) -> PodDirectory:
+        """What kube-state-metrics says, also of these pods if they ask for no GPU."""
+        if self._stored is None:
+            end = int(moment or time.time())
+            period = Period(end - _RECENT, end)
+            self._stored = read_kube_state(store, period, {}, self._cluster_label, self._conventions, pods)
+        return self._stored
+
+    def directory(self, store: QueryStore, moment: float | None, pods: Collection[tuple[str, str]]) -> PodDirectory:
+        """Whether a card is shared shows only among the pods of all namespaces."""
+        if (client := self._client()) is None:
+            return self.stored(store, moment, pods)
+        listing, nodes = self.widest_listing(client), self.nodes_if_allowed()
+        return ListedPods(listing, nodes, self._conventions, lambda: self.stored(store, moment, pods))

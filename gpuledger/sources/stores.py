@@ -1,0 +1,77 @@
+"""The Prometheus that a command's settings name, or those that its cluster has."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+from gpuledger.cluster.client import Client
+from gpuledger.errors import GpuledgerError
+from gpuledger.sources import discovery
+from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.prometheus import Prometheus
+
+
+class StoreSettings(Protocol):
+    reader: list[str] | None
+    prometheus: str | None
+    prometheus_token: str | None
+    prometheus_ca: str | None
+    prometheus_header: list[str] | None
+
+
+class Stores:
+    """Nothing is looked for until it is asked for."""
+
+    def __init__(self, settings: StoreSettings, client: Callable[[], Client | None]) -> None:
+        self._settings, self._client = settings, client
+
+    @property
+    def address(self) -> str:
+        """Arena's variable works too."""
+        return self._settings.prometheus or ("" if self._settings.reader else os.environ.get("PROMETHEUS_ADDRESS", ""))
+
+    def _headers(self) -> dict[str, str]:
+        settings, headers = self._settings, {}
+        for header in settings.prometheus_header or ():
+            cut = min((index for index in (header.find("="), header.find(":")) if index > 0), default=0)
+            if not cut or not header.isprintable():
+                raise GpuledgerError("write --prometheus-header as NAME=VALUE")
+            headers[header[:cut].strip()] = header[cut + 1 :].strip()
+        # Arena's token belongs to Arena's address, and must not go to another.
+        token = settings.prometheus_token or ("" if settings.prometheus else os.environ.get("PROMETHEUS_TOKEN"))
+        try:
+            token = token and (Path(token[1:]).read_text() if token.startswith("@") else token).strip()
+            if settings.prometheus_ca:
+                Path(settings.prometheus_ca).read_bytes()
+        except OSError as error:
+            raise GpuledgerError(f"cannot read {error.filename}: {error.strerror}") from error
+        if token and not token.isprintable():
+            raise GpuledgerError("the Prometheus token must be one line")
+        return headers | ({"Authorization": f"Bearer {token}"} if token else {})
+
+    @cached_property
+    def _named(self) -> Prometheus:
+        client = self._client() if discovery.names_a_service(self.address) else None
+        return Prometheus(
+            discovery.service_at(self.address, client, 9090, self._headers(), self._settings.prometheus_ca)
+        )
+
+    @cached_property
+    def _search(self) -> discovery.PrometheusSearch | None:
+        client = self._client()
+        return discovery.PrometheusSearch(client) if client else None
+
+    def holding(self, *kinds: SourceKind, or_once_did: bool = False) -> Prometheus | None:
+        """One that was named is taken to hold everything."""
+        if self.address:
+            return self._named
+        if (search := self._search) is None:
+            return None
+        return search.holding(kinds) or (search.once_holding(kinds) if or_once_did else None)
+
+    def answering(self) -> Prometheus | None:
+        if self.address:
+            return self._named
+        return self._search.answering() if self._search else None
