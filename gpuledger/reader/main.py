@@ -6,13 +6,15 @@ import logging
 import os
 import signal
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
 
 from gpuledger.daemon import Flags, address, conventions_of, duration, listening_socket, start_logging
+from gpuledger.durations import format_age
 from gpuledger.errors import GpuledgerError
+from gpuledger.reader.accounting.pod_totals import PodTotals
 from gpuledger.reader.export.exporter import Exporter
 from gpuledger.reader.export.server import serve
 from gpuledger.reader.loop import RING_SECONDS, Reader
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_INTERVAL = 0.2  # the driver takes about six samples a second
 _DRIVER_PATIENCE = 4.0
+_LAST_ROUND_PATIENCE = 0.5  # by which a hung driver can delay the end of a pod
+_ENDING_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
 def parser() -> Flags:
@@ -70,8 +74,11 @@ def _sidecar_reader(options: argparse.Namespace, driver: Watchdog) -> Exporter:
     return Exporter(reader, world.labels, options.interval, is_sidecar=True)
 
 
-def _run(options: argparse.Namespace, metrics: Exporter) -> NoReturn:
-    """A sidecar that exits makes its pod NotReady, so nothing here ends it: not a fault, and not a taken port."""
+def _rounds(options: argparse.Namespace, metrics: Exporter) -> Iterator[float]:
+    """Yields after each round how long to wait for the next.
+
+    A sidecar that exits makes its pod NotReady, so nothing here ends it: not a fault, and not a taken port.
+    """
     is_serving, complaint = False, ""
     pause = min(options.interval, 1.0)  # the first reading only sets the cursor, so the second follows soon
     due = time.monotonic()
@@ -94,8 +101,47 @@ def _run(options: argparse.Namespace, metrics: Exporter) -> NoReturn:
                 log.exception("a round failed")
             metrics.reader.report({Problem.INTERNAL: ""})
         due = max(due + pause, time.monotonic() + pause / 2)
-        time.sleep(max(due - time.monotonic(), 0))
+        yield max(due - time.monotonic(), 0)
         pause = options.interval
+
+
+def _run_on_the_node(options: argparse.Namespace, driver: Watchdog) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        metrics = _node_reader(options, driver)
+        gc.freeze()
+        for wait in _rounds(options, metrics):
+            time.sleep(wait)
+    except KeyboardInterrupt:
+        driver.close()
+
+
+def _run_in_the_pod(options: argparse.Namespace, driver: Watchdog) -> None:
+    """The rounds have a thread of their own, so that the end neither breaks into one nor waits for one that hangs."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
+    metrics, totals, ending = _sidecar_reader(options, driver), PodTotals(), threading.Event()
+    reader = metrics.reader
+
+    def count() -> None:
+        is_last = False
+        for wait in _rounds(options, metrics):
+            with reader.lock:
+                totals.note(reader.ledger)
+            if is_last:
+                break
+            is_last = ending.wait(wait)
+        driver.close()
+
+    gc.freeze()
+    (counting := threading.Thread(target=count, name="rounds", daemon=True)).start()
+    signal.sigwait(_ENDING_SIGNALS)
+    end = reader.clock.monotonic()
+    ending.set()
+    counting.join(_LAST_ROUND_PATIENCE)
+    with reader.lock:
+        figures = totals.describe(unread=max(end - reader.last_round[1], 0) if reader.last_round else 0)
+    pod = "{namespace}/{pod}".format_map(metrics.identity)
+    log.info("totals of %s, in the %s that this sidecar ran: %s", pod, format_age(end - reader.started), figures)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -106,14 +152,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             f"--interval must be from {_SHORTEST_INTERVAL:g}s to {RING_SECONDS:g}s: the driver keeps no older samples"
         )
     start_logging(options.log_level)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    driver = Watchdog(Driver(), _DRIVER_PATIENCE)
+    run = _run_in_the_pod if options.mode == "sidecar" else _run_on_the_node
     try:
-        metrics = (_sidecar_reader if options.mode == "sidecar" else _node_reader)(options, driver)
-        gc.freeze()
-        _run(options, metrics)
+        run(options, Watchdog(Driver(), _DRIVER_PATIENCE))
     except GpuledgerError as error:
         sys.exit(f"gpuledger-reader: {error}")
-    except KeyboardInterrupt:
-        driver.close()
-        os._exit(0)  # a thread may be stuck in the driver, and a normal exit would wait for it
+    os._exit(0)  # a thread may be stuck in the driver, and a normal exit would wait for it

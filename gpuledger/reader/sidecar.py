@@ -82,6 +82,12 @@ class SidecarWorld:
                 is_declared=True,
             )
 
+    def _added_by(self, init: Json) -> float:
+        """The part of an init container's share that the pod does not hold anyway, for the containers after it."""
+        share = _amount(init, "share")
+        later = sum(_amount(each, "share") or 0 for each in self._requests.values() if not each.get("init"))
+        return max(1 - later / share, 0) if share else 1
+
     def _requested(self) -> Iterator[tuple[ContainerLabels, float]]:
         running = {name: request for name, request in self._requests.items() if not request.get("init")}
         sharers = ClaimSharers(map(_claim_of, running.values()))
@@ -102,7 +108,12 @@ class SidecarWorld:
                     active.add(name := owner.labels.container)
                     self._cards_in_use.setdefault(name, {})[card.uuid] = profiles.get(process.instance, "")
         for name, request in self._requests.items():
-            if not request.get("init") or name in active:
+            if not request.get("init"):
                 scene.holdings += self._holdings(name, cards)
+            elif name in active:
+                added = self._added_by(request)
+                scene.holdings += (
+                    each._replace(share=each.share and each.share * added) for each in self._holdings(name, cards)
+                )
         scene.requests = list(self._requested())
         return scene

@@ -138,6 +138,7 @@ def test_jobs_with_the_sidecar_complete_and_release_their_replicas(bed, team, ho
         assert sidecar["state"]["terminated"]["exitCode"] == 0
     logs = kubectl("logs", "-n", team, "-l", "job-name=short", "-c", "gpuledger-reader").stdout
     assert ("Address already in use" in logs) == host_network
+    assert logs.count("totals of team-a/short-") == 2
     eventually(lambda: not bed.metrics().find("container_gpu_held_ratio", job_name="short"))
     assert bed.metrics().total("container_gpu_busy_seconds_total", job_name="short", allocator="device-plugin") > 1
 

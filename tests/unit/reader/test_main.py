@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
+import time
 
 import pytest
 
@@ -16,7 +18,7 @@ from tests.testbed.objects import A, B, cards
 from tests.testbed.processes import Scrape, eventually, free_port, http_get, run, running
 
 CARD_BUSY = "sidecar_gpu_utilization_ratio"
-ASKS = {"GPULEDGER_POD_GPU_REQUESTS": json.dumps({"main": {"count": 2, "sharing": "exclusive"}})}
+ASKS = {"GPULEDGER_POD_GPU_REQUESTS": json.dumps({"main": {"count": 2, "share": 2, "sharing": "exclusive"}})}
 
 
 @pytest.fixture
@@ -30,14 +32,37 @@ def driver():
 
 
 @contextlib.contextmanager
-def sidecar(port=None, **variables):
+def sidecar(port=None, interval="500ms", **variables):
     port = port or free_port()
     with running(
-        "gpuledger-reader", "--mode=sidecar", f"--listen=127.0.0.1:{port}", "--interval=500ms", **ASKS, **variables
+        "gpuledger-reader",
+        "--mode=sidecar",
+        f"--listen=127.0.0.1:{port}",
+        f"--interval={interval}",
+        **ASKS,
+        **variables,
     ) as process:
         process.get = lambda path: http_get(f"http://127.0.0.1:{port}{path}")
         process.metrics = lambda: Scrape(process.get("/metrics")[1])
         yield process
+
+
+def last_line(process):
+    message = json.loads(process.log().splitlines()[-1])["message"]
+    assert message.startswith("totals of "), message
+    return {name: float(hours) for name, hours in re.findall(r"(held|unknown) ([\d.]+)", message)}
+
+
+def test_it_counts_up_to_its_end_and_not_only_to_its_last_round(driver):
+    with sidecar(interval="10s", **driver.environment) as reader:
+        held = "sidecar_container_gpu_held_seconds_total"
+        eventually(lambda: reader.metrics().total(held) > 0)
+        scraped = reader.metrics().total(held)
+        time.sleep(0.5)
+        reader.terminate()
+        assert reader.wait(30) == 0
+        assert last_line(reader)["held"] * 3600 > scraped + 0.7
+    assert [caller.open_count for caller in driver.callers] == [0]
 
 
 def test_it_reads_both_kinds_of_card_and_lets_go_on_sigterm(driver):
@@ -47,6 +72,7 @@ def test_it_reads_both_kinds_of_card_and_lets_go_on_sigterm(driver):
         assert reader.metrics().value("sidecar_gpu_memory_used_bytes", gpu_uuid=A) == 3 * GIB
         reader.terminate()
         assert reader.wait(30) == 0
+        assert last_line(reader)["held"] > 0
     assert [caller.open_count for caller in driver.callers] == [0] and driver.nvml.gpm_samples_in_use == 0
 
 
@@ -66,6 +92,7 @@ def test_while_the_driver_hangs_scrapes_answer_and_make_no_call(driver):
         eventually(lambda: reader.metrics().problems == {"nvml-hung"})
         reader.terminate()
         assert reader.wait(30) == 0
+        assert last_line(reader)["unknown"] * 3600 > 2 * 4  # cards, and seconds until a hang is given up on
 
 
 @pytest.fixture

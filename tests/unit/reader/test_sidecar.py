@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpuledger.reader.accounting.pod_totals import PodTotals
 from gpuledger.reader.export.exposition import render
 from gpuledger.simulator.machine import GIB
 from tests.testbed.objects import GPU, A, cards, claim, claims_of, container, pod, sharing_labels, stored
@@ -94,3 +95,42 @@ def test_a_neighbours_host_pid_that_equals_a_local_one_is_not_charged(node):
         pid=node.local_pids_of(made["metadata"]["uid"])(bystander.pid),
     )
     assert after(15).value(NOW) == 0
+
+
+def totals_after(node, *stretches):
+    """Each stretch is its seconds, and what happens at its end."""
+    totals = PodTotals()
+    for seconds, then in stretches:
+        for _ in range(round(seconds / node.interval)):
+            node.advance(node.interval)
+            totals.note(node.readers[-1].ledger)
+        then()
+    return totals
+
+
+def test_the_totals_keep_an_init_container_that_the_metrics_have_forgotten(tmp_path):
+    node = Node(tmp_path, interval=10)
+    made, after = injected(node, container(gpus=1), initContainers=[container("warm", 2)])
+    warming = node.run(node.a, made, "warm", 0.5, gib=6)
+
+    def begin():
+        node.end(warming.pid)
+        node.run(node.a, made, "main", 0.2, gib=3)
+
+    totals = totals_after(node, (360, begin), (360, lambda: None))
+    assert not after(0).find("sidecar_container_gpu_busy_seconds_total", container="warm")
+    # The init container adds a quarter of the card to the pod's quarter.
+    hours, share, energy, memory = totals.describe(unread=720).split("; ")
+    assert hours == "GPU-hours held 0.1250, busy 0.0700, idle 0.0300, unknown 0.0500"
+    assert (share, memory) == ("busy share 93%", "peak memory 6.0 GiB")
+    assert float(energy.split()[1]) * 3.6e6 > after(0).total("sidecar_container_gpu_energy_joules_total") > 0
+
+
+def test_a_total_that_the_driver_hides_is_not_zero(tmp_path):
+    node = Node(tmp_path, driver="535.104.12", interval=10)
+    made, _ = injected(node, container(gpus=1))
+    node.run(node.a, made, "main", 0.5)
+    assert totals_after(node, (360, lambda: None)).describe() == (
+        "GPU-hours held 0.0250, busy not known, idle not known, unknown 0.0250; busy share not known; "
+        "energy not known; peak memory not known"
+    )
