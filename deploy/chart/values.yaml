@@ -56,6 +56,7 @@ sidecar:
   memory: 128Mi
 
 reader:
+  # false, with sidecar.enabled, is for clusters that allow no hostPID (docs/install.md).
   enabled: true
   interval: 5s
   arenaMetrics: false
@@ -113,7 +114,7 @@ yunikorn:
 metrics:
   # prometheus.io/scrape annotations on the pods. Left out where a monitor below is on, so nothing is scraped twice.
   scrapeAnnotations: true
-  # For the Prometheus Operator. The PodMonitor covers sidecars too. Choose one.
+  # For the Prometheus Operator. Choose one. With either, sidecars get a PodMonitor of their own.
   podMonitor: false
   serviceMonitor: false
   interval: 15s
@@ -140,6 +141,8 @@ archive:
   # The one cluster to take from a store that has several, or the name for that of a store with no cluster label.
   cluster: ""
   clusterLabel: cluster
+  # auto, gpuledger (node readers and sidecars) or dcgm. Empty: auto.
+  source: ""
   prometheus:
     # For example http://prometheus-operated.monitoring:9090
     url: ""

@@ -6,6 +6,7 @@ import yaml
 
 from gpuledger.workloads.annotations import POD_KEYS
 from gpuledger.workloads.kinds import JOB_KINDS
+from gpuledger.workloads.sidecar import PORT_NAME
 from tests.testbed.kube import CHART, apply, create, get, helm, kubectl, namespace, rendered
 from tests.testbed.objects import node
 from tests.testbed.processes import ROOT, eventually
@@ -23,6 +24,7 @@ MONITORING = (
     "metrics.dashboard=true",
     "metrics.labels.release=kps",
 )
+SIDECARS_ONLY = ROOT / "deploy/examples/values-sidecars-only.yaml"
 
 
 def by_kind(objects, kind):
@@ -38,7 +40,9 @@ def test_the_plain_manifests_are_the_charts_own_render_with_no_key_and_no_bundle
 
 
 @pytest.mark.parametrize(
-    "values", [(), *(("-f", each) for each in sorted((ROOT / "deploy/examples").glob("values-*")))], ids=str
+    "values",
+    [(), *(("-f", each) for each in sorted({*SIDECARS_ONLY.parent.glob("values-*")} - {SIDECARS_ONLY}))],
+    ids=str,
 )
 def test_the_api_server_accepts_each_documented_way_to_the_driver(chart, values):
     objects = rendered(*EVERYTHING, flags=values)
@@ -55,12 +59,13 @@ def test_the_api_server_accepts_each_documented_way_to_the_driver(chart, values)
         "sidecar.enable=true",
         "reader.interval=30s",
         "certificates.mode=secret",
+        "archive.source=sidecars",
         "metrics.podMonitor=true,metrics.serviceMonitor=true",
     ],
 )
 def test_a_wrong_value_is_refused(setting):
     done = helm("template", CHART, "--set", setting, check=False)
-    assert done.returncode and re.search("enable|interval|certificates|twice", done.stderr)
+    assert done.returncode and re.search("enable|interval|certificates|source|twice", done.stderr)
 
 
 def test_other_sources_of_the_certificate_take_away_the_write_rights():
@@ -102,14 +107,41 @@ def test_the_chart_names_the_kinds_and_keys_that_the_code_does(chart):
     assert set(re.findall(r"gpuledger\.io/[a-z-]+", policy)) == set(POD_KEYS)
 
 
-def test_the_webhook_passes_pod_security_restricted(chart):
+def test_with_sidecars_only_every_pod_passes_pod_security_restricted_and_nothing_is_the_readers(chart):
     here = namespace("strict", **{"pod-security.kubernetes.io/enforce": "restricted"})
-    spec = chart["Deployment"]["spec"]["template"]["spec"] | {"serviceAccountName": "default"}
-    stored = create(
-        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "w", "namespace": here}, "spec": spec},
-        "--dry-run=server",
-    )
-    assert stored["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    archive = "archive.enabled=true,archive.prometheus.url=http://p:9090,archive.source=gpuledger"
+    objects = rendered(*EVERYTHING, archive, "metrics.serviceMonitor=true", flags=("-f", SIDECARS_ONLY))
+    assert not [each for each in objects if "reader" in each["metadata"]["name"]]
+    (webhook,), (cron_job,) = by_kind(objects, "Deployment"), by_kind(objects, "CronJob")
+    for owner in (webhook, cron_job["spec"]["jobTemplate"]):
+        spec = owner["spec"]["template"]["spec"] | {"serviceAccountName": "default"}
+        stored = create(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "w", "namespace": here}, "spec": spec},
+            "--dry-run=server",
+        )
+        assert stored["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    assert "--source=gpuledger" in stored["spec"]["containers"][0]["args"]
+
+
+@pytest.mark.parametrize("monitor", ["podMonitor", "serviceMonitor"])
+def test_either_monitor_has_the_sidecars_scraped_under_their_pods_real_names(monitor):
+    objects = rendered(f"metrics.{monitor}=true", flags=("-f", SIDECARS_ONLY))
+    (endpoint,) = by_kind(objects, "PodMonitor")[-1]["spec"]["podMetricsEndpoints"]
+    assert (endpoint["port"], endpoint["honorLabels"]) == (PORT_NAME, False)
+    assert endpoint["relabelings"][0]["targetLabel"] == "node"
+
+
+@pytest.mark.parametrize(
+    ("setting", "said", "unsaid"),
+    [
+        ("logLevel=info", "Nothing in this release has Prometheus scrape the sidecars", "The reader relies"),
+        ("sidecar.enabled=false", "no sidecar is injected", "kubectl label"),
+        ("reader.enabled=true", "The reader relies", "no node reader"),
+    ],
+)
+def test_the_notes_say_what_is_measured(setting, said, unsaid):
+    notes = helm("install", "notes", CHART, "--dry-run=client", "-f", SIDECARS_ONLY, "--set", setting).stdout
+    assert said in notes.partition("NOTES:")[2] and unsaid not in notes.partition("NOTES:")[2]
 
 
 @pytest.mark.parametrize(

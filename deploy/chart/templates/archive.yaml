@@ -22,6 +22,7 @@
 {{- $flags := list (printf "--archive=%s" ($bucket.url | default "/archive")) (printf "--prometheus=%s" $prometheus.url) }}
 {{- $flags = append $flags (printf "--cluster-label=%s" $values.clusterLabel) }}
 {{- with $values.cluster }}{{ $flags = append $flags (printf "--cluster=%s" .) }}{{ end }}
+{{- with $values.source }}{{ $flags = append $flags (printf "--source=%s" .) }}{{ end }}
 {{- if $prometheus.tokenSecret }}{{ $flags = append $flags "--prometheus-token=@/prometheus-token/token" }}{{ end }}
 {{- if $prometheus.caSecret }}{{ $flags = append $flags "--prometheus-ca=/prometheus-ca/ca.crt" }}{{ end }}
 {{- range $key, $value := $prometheus.headers }}

@@ -22,7 +22,8 @@ spec:
       relabelings:
         - {action: labeldrop, regex: namespace|pod|container}
 {{- end }}
-{{- if and $metrics.podMonitor .Values.sidecar.enabled }}
+{{- /* No Service can select the pods of every namespace, so sidecars have a PodMonitor with either choice. */}}
+{{- if and (or $metrics.podMonitor $metrics.serviceMonitor) .Values.sidecar.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -32,12 +33,16 @@ metadata:
 spec:
   namespaceSelector: {any: true}
   selector: {}
+  # A sidecar has about 20 series for each container on each card.
+  sampleLimit: 5000
   podMetricsEndpoints:
     - port: gpuledger
       interval: {{ $metrics.interval }}
-      # A tenant controls this endpoint. So the target's namespace and pod win, and only sidecar metrics are kept.
+      # A tenant controls this endpoint. So the target's namespace, pod and node win, and only sidecar metrics are kept.
       honorLabels: false
+      honorTimestamps: false
       relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
         - {action: labeldrop, regex: container}
       metricRelabelings:
         - {action: keep, sourceLabels: [__name__], regex: gpuledger_sidecar_.*}
