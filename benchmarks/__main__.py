@@ -4,12 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import admission, archive, audit, commands, reader, report
+from benchmarks import admission, archive, audit, commands, exporter, reader, report
 
 # `top_job` is last, since it leaves 10,000 pods behind.
 ALL = (
     *(admission.throughput, admission.large_caches, reader.cost, reader.churn),
-    *(report.month, archive.archived_month, audit.audit_day),
+    *(report.month, exporter.exporter_week, archive.archived_month, audit.audit_day),
     *(commands.help_text, commands.top_job),
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}

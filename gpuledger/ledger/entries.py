@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuledger.ledger.arrays import Numbering
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import HOUR as HOUR
 
@@ -77,6 +79,7 @@ _FIELDS = Entry._fields
 TEXTS = _FIELDS[_FIELDS.index("kind") : _FIELDS.index("held_seconds")]
 COLUMN_TYPES = {name: "VARCHAR" if name in TEXTS else "BIGINT" if name == "hour" else "DOUBLE" for name in _FIELDS}
 NUMBERS = tuple(name for name in _FIELDS if name not in TEXTS)
+_TEXTS_OF, _NUMBERS_OF = attrgetter(*TEXTS), attrgetter(*NUMBERS)
 
 
 class Texts(NamedTuple):
@@ -119,10 +122,15 @@ class Entries:
         columns = ", ".join(f'"{name}" {kind}{defaults.get(name, "")}' for name, kind in COLUMN_TYPES.items())
         self.database.execute(f"SET enable_progress_bar = false; CREATE TABLE added ({columns})")
         self.select("FROM added")
+        self.extend(rows)
+
+    def extend(self, rows: Iterable[Entry]) -> None:
         if listed := list(rows):
-            given = dict(zip(_FIELDS, zip(*listed, strict=True), strict=True))
-            texts = Texts({name: given[name] for name in TEXTS}, np.arange(len(listed)))
-            self.add([texts], {name: np.array(given[name], dtype=float) for name in NUMBERS})
+            numbering = Numbering[tuple[str | None, ...]]()
+            which = np.array([numbering[_TEXTS_OF(row)] for row in listed], dtype=np.int64)
+            texts = Texts(dict(zip(TEXTS, zip(*numbering, strict=True), strict=True)), which)
+            numbers = np.array(list(map(_NUMBERS_OF, listed)), dtype=float).T.copy()
+            self.add([texts], dict(zip(NUMBERS, numbers, strict=True)))
 
     def add(self, texts: Sequence[Texts], numbers: Mapping[str, NDArray[np.float64]]) -> None:
         """Into the table `added`. A number that is NaN or left out is not known."""

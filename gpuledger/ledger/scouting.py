@@ -16,8 +16,14 @@ from gpuledger.sources.period import ROUND_TIME, Period
 from gpuledger.sources.promql import QueryStore, check_label
 from gpuledger.wording import some
 
-_SETTLED = 2  # seconds after which a scrape is stored, so that no two queries disagree on it
+SETTLED = 2  # seconds after which a scrape is stored, so that no two queries disagree on it
 _RECENT = 60  # VictoriaMetrics hides its newest points from a range query
+
+
+class UnknownClusterError(GpuledgerError):
+    def __init__(self, store: str, wanted: str, known: set[str]) -> None:
+        super().__init__(f"{store} has no cluster {wanted!r}; it has {some(list(known), 10)}")
+        self.known = known
 
 
 class Batch(NamedTuple):
@@ -28,7 +34,7 @@ class Batch(NamedTuple):
 
 def grid_of(period: Period, now: int, before: int = 0, after: int = 0) -> Grid:
     """An hour more on each side has the statements around the period's edges."""
-    latest = now - _SETTLED
+    latest = now - SETTLED
     start, end = period.start // HOUR * HOUR - HOUR - before, min(hour_before(period.end) + 2 * HOUR + after, latest)
     settled = min(end, latest - _RECENT) // HOUR * HOUR
     cuts = {min(moment, end) for moment in (*period, end, end // HOUR * HOUR)}
@@ -62,7 +68,7 @@ class Scout:
                 self.unnamed = clusters.only
                 self._look({})
             elif clusters.only not in known:
-                raise GpuledgerError(f"{store.name} has no cluster {clusters.only!r}; it has {some(list(known), 10)}")
+                raise UnknownClusterError(store.name, clusters.only, known)
         self._grids = dict.fromkeys(self.survey.sightings, self._grid)
         self._widen()
         self.survey.look_closer(self._grids, since=period.start // HOUR * HOUR)

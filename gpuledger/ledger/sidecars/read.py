@@ -1,12 +1,10 @@
 """Entries from the sidecars' series in a store. Pure, but for the clock: the store is passed in."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
-from gpuledger.ledger.entries import HOUR, NUMBERS, TEXTS, Entries, Entry, EntryKind, Texts
+from gpuledger.ledger.entries import HOUR, Entries, EntryKind
 from gpuledger.ledger.labelling import Labeller
 from gpuledger.ledger.readings import CONTAINER_COUNTERS, read_ahead
 from gpuledger.ledger.request import Clusters, Detail
@@ -26,13 +24,6 @@ _UNWATCHED = f"""
     SELECT hour, min(start_time) AS start_time, max(end_time) AS end_time, cluster, node,
         '{EntryKind.UNWATCHED}' AS kind, '{SourceKind.SIDECAR}' AS source
     FROM added GROUP BY hour, cluster, node"""
-
-
-def _add(entries: Entries, rows: Sequence[Entry]) -> None:
-    if rows:
-        given = dict(zip(Entry._fields, zip(*rows, strict=True), strict=True))
-        texts = Texts({name: given[name] for name in TEXTS}, np.arange(len(rows)))
-        entries.add([texts], {name: np.array(given[name], dtype=float) for name in NUMBERS})
 
 
 def read_sidecar_entries(
@@ -56,10 +47,10 @@ def read_sidecar_entries(
         Labeller(booking, gauges, "", SourceKind.SIDECAR).enter(entries, booking.postings(), period)
         blanks += booking.blanks()
         crowded |= booking.crowded_nodes()
-    _add(entries, [entry for each in blanks for entry in each.entries(past)])
+    entries.extend(entry for each in blanks for entry in each.entries(past))
     if not (watched := set(map(PodHour._make, entries.query(_WATCHED)))):
         return entries
-    _add(entries, list(bystanders(store, past, survey.match, clusters.label, watched)))
+    entries.extend(bystanders(store, past, survey.match, clusters.label, watched))
     if search.unnamed:
         entries.query("UPDATE added SET cluster = ?", [search.unnamed])
         entries.notes.append(f"{store.name} has no label {clusters.label!r}, so it is taken to be {search.unnamed}.")

@@ -1,0 +1,66 @@
+"""`gpuledger report` for a week of dcgm-exporter's series on the real Prometheus, beside the plain queries."""
+
+import json
+import random
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from benchmarks.commands import in_turn
+from benchmarks.loading import add_block
+from benchmarks.measure import Result
+from tests.testbed.dcgm import Exporter
+from tests.testbed.histories import Hold, Machine, World, period
+from tests.testbed.processes import BIN
+from tests.testbed.prometheus import ask, prometheus_on
+
+HOURS, NODES, CARDS, PODS_A_CARD, SCRAPE_SECONDS = 168, 64, 8, 24, 30
+WEEK = period(0, HOURS)
+_BLOCK = 24  # hours
+_FIELDS = ("util", "encoder", "decoder", "used", "free", "power", "energy")
+_A_MINUTE = 60
+
+
+def _machine(number: int) -> Machine:
+    """Each card is held for most of the time, by one pod after another. An eighth of the nodes are time-sliced."""
+    rng, holds, share = random.Random(number), [], 0.5 if number % 8 == 7 else 1
+    for card in range(CARDS):
+        for replica in range(round(1 / share)):
+            ends = sorted(rng.uniform(0, HOURS) for _ in range(PODS_A_CARD - 1))
+            for pod, (start, end) in enumerate(zip([0, *ends], [*ends, HOURS], strict=True)):
+                span = start, start + (end - start) * rng.uniform(0.8, 1)
+                holds.append(Hold(f"job-{number}-{card}-{replica}-{pod}", span, card, share, rng.random()))
+    return Machine(holds, node=f"node-{number}", cards=CARDS, serial=str(number))
+
+
+def _fill(folder: Path, machines: list[Machine]) -> None:
+    for start in range(0, HOURS, _BLOCK):
+        world = World(machines, stored=(start, start + _BLOCK), interval=SCRAPE_SECONDS)
+        add_block(folder, Exporter(world, fields=_FIELDS).series())
+
+
+def _plain(url: str) -> float:
+    started = time.perf_counter()
+    for function, field in (("count", "GPU_UTIL"), ("avg", "GPU_UTIL"), ("max", "TOTAL_ENERGY_CONSUMPTION")):
+        ask(url, "query", query=f"sum by (exported_pod) ({function}_over_time(DCGM_FI_DEV_{field}[7d]))", time=WEEK.end)
+    return time.perf_counter() - started
+
+
+def exporter_week(folder: Path) -> Iterator[Result]:
+    machines = [_machine(number) for number in range(NODES)]
+    _fill(folder, machines)
+    with prometheus_on(folder) as url:
+        period_flags = (f"--since={WEEK.start}", f"--until={WEEK.end}")
+        command = [BIN / "gpuledger", "report", "--by=job", f"--prometheus={url}", *period_flags, "-o", "json"]
+        rows = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["rows"]
+        held = {row["name"].rpartition("/")[2]: row["held_hours"] for row in rows}
+        for job, (start, end), _, share, *_ in (hold for machine in machines for hold in machine.holds):
+            truth = end - start if share == 1 else 0
+            assert abs((held.get(job) or 0) - truth) < 2 * SCRAPE_SECONDS / 3600, job
+        turns = [(*in_turn(1, command)[0], _plain(url)) for _ in range(3)]
+    own, mib, plain = map(median, zip(*turns, strict=True))
+    pods = sum(len(machine.holds) for machine in machines)
+    what = f"`report --by job` from dcgm-exporter, a week of {NODES * CARDS} cards and {pods:,} pods, to a minute"
+    yield Result(what, f"{own:.1f} s; {mib:.0f} MiB; three plain queries {plain:.1f} s", own / _A_MINUTE, "x", 1)

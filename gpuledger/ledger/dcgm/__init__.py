@@ -1,0 +1,1 @@
+"""Entries from the series of dcgm-exporter. Pure: the store is passed in."""

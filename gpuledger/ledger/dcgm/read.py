@@ -1,0 +1,67 @@
+"""A period's entries from dcgm-exporter's series. Pure: the store is passed in."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from gpuledger.ledger.dcgm.census import card_hours
+from gpuledger.ledger.dcgm.day import DayReader
+from gpuledger.ledger.dcgm.glimpses import glimpses
+from gpuledger.ledger.dcgm.places import Places
+from gpuledger.ledger.dcgm.tracks import Tracks
+from gpuledger.ledger.entries import HOUR, Entry
+from gpuledger.ledger.request import REACH, Detail
+from gpuledger.ledger.spans import Claimed
+from gpuledger.sources.dcgm.known_pods import PodDirectory
+from gpuledger.sources.dcgm.kube_state import read_kube_state
+from gpuledger.sources.figures import Labels
+from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.promql import QueryStore
+
+
+class BetterSources(NamedTuple):
+    """What they have already."""
+
+    known: Claimed  # they know what became of the card
+    listed: Claimed  # that, or they have the time as unknown
+    nodes: Mapping[str, str]  # by a card's UUID
+
+
+def whole_hours(period: Period, now: int) -> Period:
+    return Period(period.start // HOUR * HOUR, min(-(-period.end // HOUR) * HOUR, now))
+
+
+class ExporterLedger:
+    def __init__(self, store: QueryStore, match: Labels, cluster_label: str, better: BetterSources, now: int) -> None:
+        self._store, self._match, self._label, self._better, self._now = store, match, cluster_label, better, now
+        self.seen: set[tuple[str, int]] = set()  # the better sources' nodes, in each hour in which it lists them too
+
+    def _tracks(self, hours: Period) -> Tracks:
+        return Tracks(self._store, self._match, self._label, hours)
+
+    def _read_pods(self, hours: Period, named: Collection[tuple[str, str]]) -> PodDirectory:
+        return read_kube_state(self._store, hours, self._match, self._label, holders=named)
+
+    def _glimpse(self, reader: DayReader, hours: Period) -> None:
+        for card, first, last in glimpses(self._tracks(hours)):
+            reader.absences.add(card, first, last)
+
+    def entries(
+        self, period: Period, detail: Detail, track: Callable[[list[Any]], Iterable[Any]] = iter
+    ) -> Iterator[Iterable[Entry]]:
+        """A day of UTC at a time, so that an hour's entries are the same in a report and in the archive."""
+        (start, end), (known, listed, nodes) = whole_hours(period, self._now), self._better
+        period = Period(period.start, min(period.end, self._now))
+        reader, has_begun = DayReader(period, detail, known, Places(nodes), self._read_pods), False
+        for day in track(list(range(start // DAY * DAY, end, DAY))):
+            tracks = self._tracks(Period(max(day, start), min(day + DAY, end)))
+            hours = card_hours(tracks)
+            self.seen |= {(nodes[each.card.name], each.hour) for each in hours if each.card.name in nodes}
+            if reader.is_wanted(hours):
+                if not has_begun:
+                    self._glimpse(reader, Period(start - REACH, start))
+                has_begun = True
+                yield reader.entries(tracks, hours)
+        if has_begun:
+            if end < self._now:
+                self._glimpse(reader, Period(end - HOUR, min(end + REACH, self._now)))
+            yield reader.absences.entries(listed)
