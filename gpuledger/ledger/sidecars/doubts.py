@@ -3,13 +3,29 @@
 import numpy as np
 
 from gpuledger.ledger.arrays import Flags, Floats, Indexes, joined, totals
+from gpuledger.ledger.asking import Points
+from gpuledger.ledger.readings import Gauges
 from gpuledger.ledger.rises import SLACK, Rises
 from gpuledger.ledger.sidecars.loads import Loads
 from gpuledger.ledger.statements import Timeline
 
 MOST_CARDS = 32  # twice those of the largest machines
 _MOST_WATTS = 5000.0  # of one card
+_MOST_BYTES = 2.0**42  # of one card
 _DRIFT = 1.001  # of two clocks
+
+
+def _up_to(most: float, points: Points) -> Points:
+    fits = (points.values >= 0) & (points.values <= most)
+    return Points(points.labels, points.series[fits], points.times[fits], points.values[fits])
+
+
+def believable(gauges: Gauges) -> Gauges:
+    return gauges._replace(
+        memory=_up_to(_MOST_BYTES, gauges.memory),
+        card_memory=_up_to(_MOST_BYTES, gauges.card_memory),
+        busy_p95=_up_to(_DRIFT, gauges.busy_p95),
+    )
 
 
 def _counts_anew(timeline: Timeline, rises: Rises) -> Flags:

@@ -11,6 +11,7 @@ from gpuledger.ledger.request import Clusters, Detail
 from gpuledger.ledger.sidecars.blanks import Blank, BlankCause, blank_notes
 from gpuledger.ledger.sidecars.booking import SidecarBooking
 from gpuledger.ledger.sidecars.bystanders import PodHour, bystanders
+from gpuledger.ledger.sidecars.doubts import believable
 from gpuledger.ledger.sidecars.search import SidecarSearch
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import Period
@@ -44,7 +45,8 @@ def read_sidecar_entries(
     answers = read_ahead(store, survey, batches, CONTAINER_COUNTERS, detail)
     for batch, (counters, gauges) in zip(track(batches) if batches else (), answers, strict=True):
         booking = SidecarBooking(search.timeline(batch), counters, gauges.shares, period)
-        Labeller(booking, gauges, "", SourceKind.SIDECAR).enter(entries, booking.postings(), period)
+        labeller = Labeller(booking, believable(gauges), "", SourceKind.SIDECAR)
+        labeller.enter(entries, booking.postings(), period)
         blanks += booking.blanks()
         crowded |= booking.crowded_nodes()
     entries.extend(entry for each in blanks for entry in each.entries(past))

@@ -190,6 +190,13 @@ def test_one_pods_nonsense_is_a_note_and_unknown_hours_of_that_pod(change):
     assert all(np.isfinite(each) for row in entries.rows() for each in row if isinstance(each, float))
 
 
+@pytest.mark.parametrize("size", [-1, 1e300])
+def test_a_size_that_cannot_be_is_not_known(size):
+    entries = read(Sidecars(NEIGHBOURS).store(of_the_liar("memory", lambda *_: size)))
+    sizes = "SELECT DISTINCT peak_memory_bytes, card_memory_bytes FROM entries WHERE pod = 'liar-0'"
+    assert entries.query(sizes) == [(None, None)]
+
+
 def test_a_sidecar_that_claims_hours_in_which_only_others_were_scraped_counts_from_its_first_scrape():
     def late(name, labels, times, values):
         kept = (times > EPOCH + 4.5 * 3600) | (labels.get("pod") != "liar-0")
