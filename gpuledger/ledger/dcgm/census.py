@@ -20,6 +20,7 @@ from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE, Field
 from gpuledger.sources.dcgm.labels import Device, ExporterId, model_of
 
 BUSY_FIELDS = (Field.UTILIZATION, Field.ENGINE)
+_USUAL_SIGNS = (*BUSY_FIELDS, Field.MEMORY_USED)
 _RANKS = {each: rank for rank, each in enumerate(SIGNS_OF_A_DEVICE)}
 _USUAL_INTERVAL = 30.0  # for an exporter with one scrape
 _NOT_PLACED = NodeName("", False)
@@ -51,7 +52,7 @@ class CardHour:
 def card_hours(tracks: Tracks) -> list[CardHour]:
     """In the order of time."""
     found: dict[tuple[int, ListedCard], CardHour] = {}
-    for track, times, counts in tracks.open(SIGNS_OF_A_DEVICE[:-1]) or tracks.open(SIGNS_OF_A_DEVICE[-1:]):
+    for track, times, counts in tracks.open(_USUAL_SIGNS) or tracks.open(SIGNS_OF_A_DEVICE):
         stream = track.exporter, track.spelling.name
         for time, count in zip(times.tolist(), counts.tolist(), strict=True):
             key = hour_before(time), track.card

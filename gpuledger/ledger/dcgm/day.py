@@ -70,7 +70,8 @@ class DayReader:
         nodes = defaultdict(list)
         for each in hours:
             nodes[each.hour, each.card.cluster, each.node.text].append(each)
-        for each, tenures in chain.from_iterable(self._tenancies.of_a_node(own, pods) for own in nodes.values()):
+        judged = (self._tenancies.of_a_node(own, pods, gauges.video) for own in nodes.values())
+        for each, tenures in chain.from_iterable(judged):
             meter = meters.get(each.card)
             book = CardBook(each, tenures, gauges, meter, pods)
             yield from book.entries()

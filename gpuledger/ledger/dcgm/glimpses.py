@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuledger.ledger.dcgm.absences import Edge
+from gpuledger.ledger.dcgm.census import BUSY_FIELDS
 from gpuledger.ledger.dcgm.places import NodeName
 from gpuledger.ledger.dcgm.posting import blank_entry
 from gpuledger.ledger.dcgm.tracks import ListedCard, Tracks
@@ -22,7 +23,7 @@ class Glimpse(NamedTuple):
 def glimpses(tracks: Tracks) -> Iterator[Glimpse]:
     """The first and the last of each card, with no holders."""
     edges: dict[ListedCard, list[Edge]] = {}
-    found = tracks.open(SIGNS_OF_A_DEVICE[:2], _PLAIN) or tracks.open(SIGNS_OF_A_DEVICE[2:], _PLAIN)
+    found = tracks.open(BUSY_FIELDS, _PLAIN) or tracks.open(SIGNS_OF_A_DEVICE, _PLAIN)
     for track, times, _ in found:
         card, labels, stated = track.card, track.labels, tracks.exporters.stated_node(track.labels)
         node = NodeName(stated or stand_in_node(labels), bool(stated))

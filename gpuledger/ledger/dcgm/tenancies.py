@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gpuledger.ledger.dcgm.census import CardHour
+from gpuledger.ledger.dcgm.gauges import ByHolder
 from gpuledger.ledger.dcgm.spells import Spell
 from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.spans import Span
@@ -71,7 +72,9 @@ class Tenancies:
         for device, spells in of_device.items():
             self._sharers[device].update(_sharers(spells))
 
-    def of_a_node(self, hours: Sequence[CardHour], pods: PodDirectory) -> Iterator[tuple[CardHour, list[Tenure]]]:
+    def of_a_node(
+        self, hours: Sequence[CardHour], pods: PodDirectory, video: ByHolder
+    ) -> Iterator[tuple[CardHour, list[Tenure]]]:
         """Given all of its cards in one hour."""
         cluster, node, hour = hours[0].card.cluster, hours[0].node.text, hours[0].hour
         indexes = self._node_devices(hours)
@@ -88,7 +91,8 @@ class Tenancies:
                 evidence[span] = NodeEvidence(indexes, named, running, advertised, is_nameless)
             if not _containers(spell).isdisjoint(self._sharers[device]):
                 return Tenancy.SHARED
-            return evidence[span].tenancy(device, spell.holders, spell.busy)
+            work = None if spell.holders else max(spell.busy or 0.0, video.of(device, None, hour) or 0.0)
+            return evidence[span].tenancy(device, spell.holders, work)
 
         evidence: dict[Span, NodeEvidence] = {}
         for each in (each for each in hours if each.open):

@@ -61,7 +61,7 @@ class Field(Enum):
 
 
 # A device that has any of these is there. A MIG instance's UTILIZATION is absent, or always 0.
-SIGNS_OF_A_DEVICE = (Field.UTILIZATION, Field.ENGINE, Field.MEMORY_USED, Field.POWER)
+SIGNS_OF_A_DEVICE = (Field.UTILIZATION, Field.ENGINE, Field.MEMORY_USED, Field.POWER, Field.MEMORY_FREE)
 
 
 def scale_of(spelling: Spelling, of_one_target: Iterable[float]) -> float:
