@@ -35,6 +35,7 @@ def run(target: TargetFlags, location: str, given_since: str | None) -> int:
         clusters,
         now,
         since,
+        choice,
     )
     written, failures = 0, set()
     for event in catch_up.run():

@@ -20,6 +20,7 @@ from gpuledger.ledger.signs import other_source_remark
 from gpuledger.report.build import report_of
 from gpuledger.report.coverage import Cause
 from gpuledger.report.currency import known_currency, one_currency
+from gpuledger.report.efficiency import ProfiledJob, profiled_jobs
 from gpuledger.report.fit import Fit, fits_of
 from gpuledger.report.notes import Provenance
 from gpuledger.report.rows import Report
@@ -112,7 +113,13 @@ class _Ledger:
     def read(self, period: Period, detail: Detail, doing: str) -> Entries:
         store, clusters, track = self._store, self._clusters, output.progress(doing)
         read = partial(read_combined, clusters=clusters, detail=detail, track=track, choice=self._choice)
-        return gather(None if store is None else partial(read, store), self._archive, period, clusters, store)
+        return gather(
+            None if store is None else partial(read, store), self._archive, period, clusters, store, self._choice
+        )
+
+
+def _profiled(entries: Entries, report: Report) -> list[ProfiledJob]:
+    return profiled_jobs(entries, report.namespace, has_several_clusters=len(report.clusters) > 1)
 
 
 def _print_html(ledger: _Ledger, entries: Entries, report: Report, terms: Terms, fits: list[Fit] | None) -> None:
@@ -125,7 +132,7 @@ def _print_html(ledger: _Ledger, entries: Entries, report: Report, terms: Terms,
     except GpuledgerError as error:
         report.notes.append(f"The period before could not be read, so there is no comparison: {error}")
         summary = summarise(entries, None, report.period, report.namespace, terms.tariff)
-    print(render_html(report, fits, summary))
+    print(render_html(report, fits, summary, _profiled(entries, report)))
     for note in report.notes:
         output.note(note)
 
@@ -139,7 +146,9 @@ def run(target: TargetFlags, flags: ReportFlags) -> int:
     match = {"namespace": namespace} if namespace else {}
     terms = Terms(by, match, tariff, ChargeBasis(flags.charge), flags.spread_unallocated, has_days=is_html)
     detail = Detail.ALL if is_html else Detail.NONE
-    detail |= (Detail.TEAM if "team" in by else Detail.NONE) | (Detail.SIZE if flags.fit else Detail.NONE)
+    detail |= (Detail.TEAM if "team" in by else Detail.NONE) | (
+        Detail.SIZE | Detail.ACTIVITY if flags.fit else Detail.NONE
+    )
 
     ledger = _Ledger(target, flags.archive)
     try:
@@ -156,7 +165,8 @@ def run(target: TargetFlags, flags: ReportFlags) -> int:
     if is_html:
         _print_html(ledger, entries, report, terms, fits)
     else:
-        output.show(report_page(report, terms, fits, flags.output), flags.output)
+        profiled = _profiled(entries, report) if flags.fit else []
+        output.show(report_page(report, terms, fits, flags.output, profiled), flags.output)
     if flags.strict and report.coverage.lacking:
         output.note(f"error: --strict, and a part of the period is lacking. {report.coverage.sentence}")
         return 2

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from gpuledger.ledger import overlay
+from gpuledger.ledger.activity import add_activity
 from gpuledger.ledger.dcgm.read import BetterSources, ExporterLedger, whole_hours
 from gpuledger.ledger.dcgm.search import exporters_clusters
 from gpuledger.ledger.entries import Entries, EntryKind
@@ -80,6 +81,8 @@ class _Reading:
         ledger = ExporterLedger(store, match, label, better, now)
         for batch in ledger.entries(period, detail, track):
             entries.extend(batch)
+        if Detail.ACTIVITY in detail:
+            add_activity(entries, store, match, label, hours)
         self.has_lesser, self.seen_by_the_exporter = True, ledger.seen
         if only and not match:
             entries.query(f"UPDATE added SET cluster = ? WHERE {_OF_THE_EXPORTER}", [only])

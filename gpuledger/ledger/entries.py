@@ -73,6 +73,9 @@ class Entry(NamedTuple):
     peak_memory_bytes: float | None = None
     busy_p95: float | None = None  # of the hour's means over a minute, as a part of the card
     card_memory_bytes: float | None = None
+    # Means over its time, as parts of its card or MIG instance. They are dcgm-exporter's, whatever the source.
+    tensor_active: float | None = None
+    sm_active: float | None = None
 
 
 _FIELDS = Entry._fields
@@ -117,6 +120,7 @@ class Entries:
 
     def __init__(self, rows: Iterable[Entry] = ()) -> None:
         self.notes: list[str] = []
+        self.left_out = ""  # a sentence on the hours of sources that were not chosen
         self.database = duckdb.connect(config={"autoinstall_known_extensions": False})
         defaults = {name: f" DEFAULT '{Entry._field_defaults[name]}'" for name in TEXTS}
         columns = ", ".join(f'"{name}" {kind}{defaults.get(name, "")}' for name, kind in COLUMN_TYPES.items())

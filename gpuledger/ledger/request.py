@@ -21,4 +21,5 @@ class Detail(Flag):
     NONE = 0
     TEAM = auto()
     SIZE = auto()  # peak_memory_bytes, busy_p95 and card_memory_bytes
-    ALL = TEAM | SIZE
+    ACTIVITY = auto()  # tensor_active and sm_active
+    ALL = TEAM | SIZE | ACTIVITY

@@ -86,7 +86,7 @@ def report_of(
     terms, provenance = terms or Terms(), provenance or Provenance()
     presence = presence_of(entries, period)
     if not presence.nodes:
-        raise provenance.no_data(period)
+        raise provenance.no_data(period, entries.left_out)
     sums = sums_of(entries, presence, terms)
     coverage, covered = presence.coverage(_capacities(sums)), presence.covered
     cannot_spread = terms.spreads_unallocated and coverage.has_unwatched
@@ -105,6 +105,7 @@ def report_of(
             *provenance.edge_notes(period, covered),
             *coverage_notes(coverage, covered, presence.clusters),
             *entries.notes,
+            *filter(None, [entries.left_out]),
             *_bill_notes(sums, costs, rows, terms),
             *[_CANNOT_SPREAD] * cannot_spread,
         ],

@@ -82,7 +82,7 @@ def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJ
             sum(known) * {_ALL_HAVE_FIGURES}, sum(measured) * {_ALL_HAVE_FIGURES},
             sum(work), sum(if({_UNUSED}, measured, 0)), sum(if({_UNUSED}, coalesce(price, 0) * measured, 0)) / {HOUR},
             round(sum(if(is_whole, held_seconds, 0)) / greatest(max(end_time) - min(start_time), 1))::INTEGER,
-            count(*) FILTER (work > {_IN_USE} * (end_time - start_time))
+            count(DISTINCT (gpu_uuid, pod, container)) FILTER (work > {_IN_USE} * (end_time - start_time))
         FROM {uses(source)} JOIN examined USING ({JOB}) WHERE held_seconds > 0 OR work > 0 OR {IS_FIGURELESS}
         GROUP BY job, hour ORDER BY job, hour
         """,

@@ -16,7 +16,7 @@ from gpuledger.wording import some
 _MOST = 3  # in one note
 _CAUSES = {
     Cause.NO_DATA: "There is no data {}. Those hours are in no row.",
-    Cause.MISSING: "A reader's data is missing {}. Those hours are unknown, and have no cost.",
+    Cause.MISSING: "The cards' data is missing {}. Those hours are unknown, and have no cost.",
     Cause.UNOBSERVED: "It is not known who held the cards {}. No job is charged for those hours.",
     Cause.SPREAD: "Only a total across the period's edge is known {}. The part inside is an estimate.",
     Cause.UNWATCHED: "Only sidecars saw the cards {}. Each sum with a + is at least that much, and may lack pods.",
@@ -41,10 +41,10 @@ class Provenance(NamedTuple):
         remark = self.retention_remark()
         return remark.replace("its", "Prometheus's", 1) if self.archive else remark
 
-    def no_data(self, period: Period) -> GpuledgerError:
+    def no_data(self, period: Period, left_out: str = "") -> GpuledgerError:
         span = f"{format_moment(period.start)} and {format_moment(period.end)}"
         lack = f"{self._subject(self.prometheus)} {no_data_words(self.choice, f' between {span}')}{self._retention()}"
-        return GpuledgerError(". ".join(filter(None, (lack, self.other_source(period)))))
+        return GpuledgerError(". ".join(filter(None, (lack, left_out.rstrip(".") or self.other_source(period)))))
 
     def edge_notes(self, period: Period, covered: Period) -> Iterator[str]:
         subject = self._subject("Prometheus")

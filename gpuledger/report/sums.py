@@ -22,10 +22,10 @@ _CHARGED = {
 # Nearly all entries are of the first two sorts. Files are sorted so that each branch reads only its own, and DuckDB
 # groups twice as fast without the two keys.
 _READERS_BRANCHES = {
-    "kind = 'container' AND basis = 'measured'": "'container', 'measured'",
-    "kind = 'unallocated' AND basis = 'measured'": "'unallocated', 'measured'",
-    "kind <> 'container' AND kind <> 'unallocated' AND basis = 'measured'": "kind, 'measured'",
-    "basis <> 'measured'": "kind, basis",
+    "kind = 'container' AND basis = 'measured'": "'container', 'measured', {}",
+    "kind = 'unallocated' AND basis = 'measured'": "'unallocated', 'measured', {}",
+    "kind <> 'container' AND kind <> 'unallocated' AND basis = 'measured'": "kind, 'measured', source",
+    "basis <> 'measured'": "kind, basis, source",
 }
 _LACKS_HELD = "kind = 'container' AND held_seconds IS NULL"
 # The part of an entry that lies between `since` and `until`.
@@ -83,11 +83,11 @@ def _pieces(presence: Presence, starts: list[float]) -> Iterator[tuple[int, floa
 
 
 def _branches(sources: Collection[SourceKind]) -> dict[str, str]:
-    """Which entries, and their kind, basis, source and `lacks_held`. With only readers, no source is looked at."""
+    """Which entries, and their kind, basis, source and `lacks_held`. With only readers, few sources are looked at."""
     reader = f"'{SourceKind.READER}'"
     has_others = any(source != SourceKind.READER for source in sources)
     only = f" AND source = {reader}" if has_others else ""
-    branches = {which + only: f"{keys}, {reader}, false" for which, keys in _READERS_BRANCHES.items()}
+    branches = {which + only: f"{keys.format(reader)}, false" for which, keys in _READERS_BRANCHES.items()}
     return branches | ({f"source <> {reader}": f"kind, basis, source, {_LACKS_HELD}"} if has_others else {})
 
 
@@ -183,7 +183,7 @@ def hours_sharing(entries: Entries, match: Mapping[str, str]) -> float:
         ), shared AS (
             SELECT cluster, gpu_uuid, hour, sum(held_seconds) AS held FROM entries WHERE kind = 'shared' GROUP BY ALL
         )
-        SELECT coalesce(sum(least(seconds, held)), 0) FROM of_cards LEFT JOIN shared USING (cluster, gpu_uuid, hour)
+        SELECT coalesce(sum(least(seconds, held)), 0) FROM of_cards JOIN shared USING (cluster, gpu_uuid, hour)
         """,
         list(match.values()),
     )

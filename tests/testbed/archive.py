@@ -12,10 +12,13 @@ from gpuledger.ledger.archive.storage import storage_at
 from gpuledger.ledger.entries import HOUR, Entries, Entry
 from gpuledger.ledger.gather import gather
 from gpuledger.ledger.request import Clusters
+from gpuledger.sources.choice import SourceChoice
 from gpuledger.sources.period import DAY, Period
-from gpuledger.sources.promql import Series
+from gpuledger.sources.promql import Matrix, Series
+from tests.testbed.processes import ROOT
 
 START = 1_740_960_000  # 2025-03-03, midnight in UTC
+SIGNS = {"gpuledger": "gpuledger_reader_", "sidecar": "gpuledger_sidecar_reader_", "dcgm": "DCGM_FI_DEV_GPU_UTIL{"}
 
 
 def at(hours):
@@ -40,6 +43,15 @@ def hours(first, end, node="gpu-1", cluster="", card=None, kind="container"):
     return found
 
 
+# Written by the first release with an archive. Never write it again: every later release must read these bytes.
+FORMAT_1 = ROOT / "tests/released/archive-1"
+IN_FORMAT_1 = [
+    *hours(22, 24.5, cluster="prod"),
+    *hours(24.5, 25, cluster="prod", kind="missing"),
+    *hours(0, 1, "gpu-2"),
+]
+
+
 def same(entries, expected):
     assert Counter(entries.rows()) == Counter(expected)
 
@@ -57,12 +69,16 @@ class Store:
         rules = [
             (sign, json.loads(value)) for sign, value in re.findall(r'cluster(!?=)("(?:[^"\\]|\\.)*")', expression)
         ]
-        days = {(each.cluster, each.hour // DAY * DAY + DAY) for each in self.entries if each.kind != "missing"}
+        scraped = (each for each in self.entries if each.kind != "missing" and SIGNS[each.source] in expression)
+        days = {(each.cluster, each.hour // DAY * DAY + DAY) for each in scraped}
         return [
             Series({"cluster": cluster} if cluster else {}, [(day, 1)])
             for cluster, day in days
             if start <= day <= end and all((cluster == value) == (sign == "=") for sign, value in rules)
         ]
+
+    def matrix(self, *_):
+        return Matrix([], [], [])
 
     def read(self, period, clusters):
         self.asked.append(period)
@@ -86,11 +102,13 @@ def _cut(entry, period):
     return entry._replace(start_time=start, end_time=end, **sums) if part > 0 else None
 
 
-def catch_up(place, store, until, cluster="", since=None):
+def catch_up(place, store, until, cluster="", since=None, source="auto"):
     """A run at the first moment at which the hours up to `until` have settled."""
     storage = storage_at(str(place))
     notes = storage.prepare()
-    run = CatchUp(Archive(storage), store, store.read, Clusters(only=cluster), at(until) + SETTLING, since)
+    run = CatchUp(
+        Archive(storage), store, store.read, Clusters(only=cluster), at(until) + SETTLING, since, SourceChoice(source)
+    )
     events = [*notes, *run.run()]
     return SimpleNamespace(
         written=[each for each in events if isinstance(each, Written)],
@@ -99,7 +117,7 @@ def catch_up(place, store, until, cluster="", since=None):
     )
 
 
-def gathered(place, first, end, store=None, cluster=""):
+def gathered(place, first, end, store=None, cluster="", source="auto"):
     clusters = Clusters(only=cluster)
     read = store and (lambda period: store.read(period, clusters))
-    return gather(read, str(place), Period(at(first), at(end)), clusters, store)
+    return gather(read, str(place), Period(at(first), at(end)), clusters, store, SourceChoice(source))

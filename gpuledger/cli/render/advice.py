@@ -11,6 +11,11 @@ from gpuledger.report.summary import Idleness, Summary
 
 _SAME = 0.005  # a smaller change shows as 0%
 _LEAST_HOURS = 0.05
+ACTIVITY = (
+    "Busy only means that some work was on the card. Tensor is the part of the time in which its tensor cores worked, "
+    "and SM is that of its multiprocessors, on average. Both are dcgm-exporter's. A low figure is a reason to profile "
+    "the job, and no proof of waste: some work cannot use tensor cores, or waits for memory."
+)
 
 
 def money(amount: float, currency: str) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from gpuledger.cli.render import formatting
-from gpuledger.cli.render.advice import no_fit
+from gpuledger.cli.render.advice import ACTIVITY, no_fit
+from gpuledger.cli.render.charts import MOST_LISTED
 from gpuledger.cli.render.output import Block, Page, Paragraph
 from gpuledger.cli.render.report_data import (
     FIT_FIELDS,
@@ -18,6 +19,7 @@ from gpuledger.cli.render.report_data import (
 )
 from gpuledger.cli.render.table import Cell, Column, Table, name, number
 from gpuledger.durations import format_moment
+from gpuledger.report.efficiency import ProfiledJob
 from gpuledger.report.fit import Fit
 from gpuledger.report.grouping import MARKERS, title_of
 from gpuledger.report.rows import TOTAL, Report, Row, RowKind
@@ -128,7 +130,19 @@ def _fit_blocks(report: Report, fits: Sequence[Fit]) -> Iterator[Block]:
     yield (f"Moving these would free {freed:.2f} cards on average." if fits else no_fit(report))
 
 
-def report_blocks(report: Report, terms: Terms, fits: Sequence[Fit] | None = None) -> Iterator[Block]:
+def _activity_blocks(jobs: Sequence[ProfiledJob]) -> Iterator[Block]:
+    table = Table([name("JOB"), *map(number, ("PROFILED_H", "BUSY", "TENSOR", "SM")), Column("")])
+    for job in jobs[:MOST_LISTED]:
+        busy = "~" * (job.is_estimate and job.busy is not None) + formatting.percent(job.busy).text
+        activity = map(formatting.percent, (job.tensor, job.sm))
+        table.add(job.name, f"{job.hours:.1f}", busy, *activity, Cell(job.remark, "yellow"))
+    more = " More jobs are in -o json." * (len(jobs) > MOST_LISTED)
+    yield from ("", table, "", Paragraph(ACTIVITY + more, "dim"))
+
+
+def report_blocks(
+    report: Report, terms: Terms, fits: Sequence[Fit] | None = None, profiled: Sequence[ProfiledJob] = ()
+) -> Iterator[Block]:
     yield f"GPU-hours from {format_moment(report.covered.start)} to {format_moment(report.covered.end)}"
     yield ""
     if fits is None:
@@ -136,16 +150,19 @@ def report_blocks(report: Report, terms: Terms, fits: Sequence[Fit] | None = Non
         yield from (Paragraph(text, "dim") for text in _explanations(report, terms))
     else:
         yield from _fit_blocks(report, fits)
+        yield from _activity_blocks(profiled) if profiled else ()
     yield Paragraph(" ".join(report.source_sentences), "dim")
     yield Paragraph(report.coverage.sentence, "yellow" if report.coverage.lacking else "dim")
     yield from (Paragraph(text, "yellow" if report.shared.of_all else "dim") for text in report.shared_sentences)
 
 
-def report_page(report: Report, terms: Terms, fits: Sequence[Fit] | None, form: str) -> Page:
+def report_page(
+    report: Report, terms: Terms, fits: Sequence[Fit] | None, form: str, profiled: Sequence[ProfiledJob] = ()
+) -> Page:
     fitting = None if fits is None else list(map(fit_data, fits))
     page = Page(
-        lambda: report_blocks(report, terms, fits),
-        lambda: report_data(report, terms, fitting),
+        lambda: report_blocks(report, terms, fits, profiled),
+        lambda: report_data(report, terms, fitting, profiled),
         notes=report.notes,
     )
     if form == "csv":

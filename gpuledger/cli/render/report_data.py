@@ -1,12 +1,13 @@
 """A report for programs: JSON, YAML and CSV. Released fields come first."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache
 
 from gpuledger.cli.render import formatting
 from gpuledger.report.coverage import Gap
+from gpuledger.report.efficiency import ProfiledJob
 from gpuledger.report.fit import Fit
 from gpuledger.report.grouping import title_of
 from gpuledger.report.rows import Report
@@ -92,6 +93,20 @@ def fit_data(fit: Fit) -> Data:
     return dict(zip((*FIT_FIELDS, *LATER_FIT_FIELDS), values, strict=True))
 
 
+def _activity_data(job: ProfiledJob) -> Data:
+    return {
+        "job": "/".join(job.key),
+        "cluster": job.cluster or None,
+        "profiled_hours": formatting.rounded(job.hours),
+        "busy_mean": formatting.rounded(job.busy),
+        "busy_estimated": job.is_estimate,
+        "tensor_active": formatting.rounded(job.tensor),
+        "sm_active": formatting.rounded(job.sm),
+        "low_tensor": job.has_low_tensor,
+        "low_sm": job.has_low_sm,
+    }
+
+
 def _rate_data(rate: Rate, used: frozenset[Rate]) -> Data:
     return {
         "model": rate.model or None,
@@ -119,7 +134,9 @@ def _source_data(use: SourceUse) -> Data:
     }
 
 
-def report_data(report: Report, terms: Terms, fits: list[Data] | None = None) -> Data:
+def report_data(
+    report: Report, terms: Terms, fits: list[Data] | None = None, profiled: Sequence[ProfiledJob] = ()
+) -> Data:
     *rows, total = rows_data(report, terms)
     coverage, used = report.coverage, frozenset[Rate]().union(*{row.rates for row in (*report.rows, *report.remainder)})
     return {
@@ -150,6 +167,7 @@ def report_data(report: Report, terms: Terms, fits: list[Data] | None = None) ->
         },
         "sources": list(map(_source_data, report.sources)),
         "unattributed_shared_hours": formatting.rounded(report.shared.reported, _DIGITS),
+        **({} if fits is None else {"activity": list(map(_activity_data, profiled))}),
     }
 
 

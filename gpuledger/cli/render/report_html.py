@@ -8,6 +8,7 @@ import jinja2
 
 from gpuledger.cli.render import advice, charts
 from gpuledger.cli.render.table import printable
+from gpuledger.report.efficiency import ProfiledJob
 from gpuledger.report.fit import Fit
 from gpuledger.report.rows import Report
 from gpuledger.report.summary import Summary
@@ -22,7 +23,9 @@ def _harmless(value: object) -> object:
     return value if hasattr(value, "__html__") else printable(str(value))
 
 
-def render_html(report: Report, fits: Sequence[Fit] | None, summary: Summary | None = None) -> str:
+def render_html(
+    report: Report, fits: Sequence[Fit] | None, summary: Summary | None = None, profiled: Sequence[ProfiledJob] = ()
+) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_harmless
     )
@@ -32,5 +35,5 @@ def render_html(report: Report, fits: Sequence[Fit] | None, summary: Summary | N
         "percent_of": lambda part, whole: f"{100 * max(part or 0, 0) / whole if whole else 0:.1f}%",
     }
     page = environment.from_string(files(__package__).joinpath("report.html").read_text())
-    text = page.render(report=report, fits=fits, summary=summary, advice=advice, charts=charts)
+    text = page.render(report=report, fits=fits, summary=summary, profiled=profiled, advice=advice, charts=charts)
     return text.encode("ascii", "xmlcharrefreplace").decode()

@@ -1,7 +1,7 @@
 """One run of `gpuledger archive`.
 
-No position is kept. A day is due while its file is absent or lacks something and the store has scrapes near it, so a
-run that was killed, or a day that failed, needs nothing to remember it by.
+No position is kept. A day is due while its file is absent, lacks something or was written without a source, and the
+store has that source's scrapes near it. So a run that was killed, or a day that failed, needs no record.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -16,10 +16,12 @@ from gpuledger.ledger.archive.columns import literal
 from gpuledger.ledger.archive.contents import Contents, near
 from gpuledger.ledger.archive.files import Archive
 from gpuledger.ledger.archive.layout import Partition, date_of, days_of, key_of
-from gpuledger.ledger.archive.survey import check_answers, survey, within_reach
+from gpuledger.ledger.archive.survey import ScrapedDays, check_answers, none_done
 from gpuledger.ledger.archive.update import update
 from gpuledger.ledger.entries import HOUR, Entries
 from gpuledger.ledger.request import REACH, Clusters
+from gpuledger.ledger.signs import no_data_words, other_source_remark
+from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore
 
@@ -50,27 +52,30 @@ class CatchUp:
         clusters: Clusters,
         now: float,
         since: float | None = None,
+        choice: SourceChoice = SourceChoice.AUTO,
     ) -> None:
+        """`read` gives the entries of `choice`."""
+        self._choice = choice
         self._archive, self._store, self._read, self._clusters, self._now = archive, store, read, clusters, now
         self._refill = since is not None
         self.settled = int(now - SETTLING) // HOUR * HOUR
         self._wanted = days_of(Period(int(now - FURTHEST if since is None else since), self.settled))
         self._files: dict[Partition, Contents] = {}
         self._unnamed = ""  # the name that the cluster with none also has
-        self._done: dict[str, set[int]] = {}
+        self._done: dict[SourceKind, dict[str, set[int]]] = {}
         self._newest: dict[str, int] = {}
 
     def run(self) -> Iterator[Event]:
         yield from self._archive.strays
         yield from self._read_files()
-        scraped = survey(self._store, self._clusters, self._wanted, self._done, self._now)
+        scraped = ScrapedDays.of(self._store, self._clusters, self._wanted, self._done, self._now)
         if not scraped:
             yield self._nothing_scraped()
         elif self._clusters.only:
-            scraped = {self._clusters.only: set().union(*scraped.values())}
-        self._newest = {cluster: max(days) for cluster, days in scraped.items()}
+            scraped = scraped.named(self._clusters.only)
+        self._newest = {cluster: max(scraped.days(cluster)) for cluster in scraped.clusters}
         for day in self._wanted:
-            if due := [name for name, days in scraped.items() if within_reach(days, day) and self._is_due(name, day)]:
+            if due := sorted({name for name, kind in scraped.near(day) if self._is_due(name, day, kind)}):
                 yield from self._take_day(day, due)
         yield from names.doubled(self._files.values())
 
@@ -93,21 +98,31 @@ class CatchUp:
 
     def _plan(self, unnamed: str) -> None:
         self._unnamed = unnamed
-        self._done = {
-            cluster: {day for day, contents in days.items() if _is_done(contents, days) and not self._refill}
+        complete = {
+            cluster: [contents for contents in days.values() if _is_done(contents, days) and not self._refill]
             for cluster, days in names.by_cluster(self._files.values(), {"": unnamed}).items()
         }
+        self._done = {
+            kind: {name: {each.day for each in days if not each.unasked(kind)} for name, days in complete.items()}
+            for kind in self._choice.kinds
+        }
 
-    def _is_due(self, cluster: str, day: int) -> bool:
-        return day not in self._done.get(cluster or self._unnamed, ())
+    def _is_due(self, cluster: str, day: int, *kinds: SourceKind) -> bool:
+        return any(day not in self._done[kind].get(cluster or self._unnamed, ()) for kind in kinds)
 
     def _nothing_scraped(self) -> Event:
         only, has_files = self._clusters.only, bool(self._files)
         is_new = only and not any(contents.cluster == only for contents in self._files.values())
-        if is_new and (others := survey(self._store, Clusters(self._clusters.label), self._wanted, {}, self._now)):
-            return names.no_such_cluster(only, others)
-        lack = f"{self._store.name} has no gpuledger data{f' of {names.spelled(only)}' if only else ''}"
-        return f"{lack} that the archive lacks." if has_files else GpuledgerError(f"{lack} to archive")
+        every = Clusters(self._clusters.label)
+        if is_new and (others := ScrapedDays.of(self._store, every, self._wanted, none_done(self._choice), self._now)):
+            return names.no_such_cluster(only, others.clusters)
+        which = f" of {names.spelled(only)}" if only else ""
+        if has_files:
+            return f"{self._store.name} has {no_data_words(self._choice, f'{which} that the archive lacks')}."
+        lack = f"{self._store.name} has {no_data_words(self._choice, f'{which} to archive')}"
+        last_day = Period(int(self._now) - DAY, int(self._now))
+        remark = other_source_remark(self._store, self._clusters, self._choice, last_day)
+        return GpuledgerError(f"{lack}. {remark}" if remark else lack)
 
     def _take_day(self, day: int, due: list[str]) -> Iterator[Event]:
         try:
@@ -141,7 +156,7 @@ class CatchUp:
                 yield f"The cluster with no name has the cards of {names.spelled(unnamed)}, and is taken to be it."
             yield from entries.notes if cards else ()
             for name in sorted({cluster or unnamed for cluster in cards}):
-                if self._is_due(name, day):
+                if self._is_due(name, day, *self._choice.kinds):
                     yield from self._write(database, [each for each in cards if (each or unnamed) == name], name, day)
 
     def _write(self, database: duckdb.DuckDBPyConnection, read_as: list[str], name: str, day: int) -> Iterator[Event]:
@@ -152,8 +167,10 @@ class CatchUp:
             SELECT * REPLACE ({literal(cluster)} AS cluster) FROM entries
             WHERE cluster IN ({", ".join(map(literal, read_as))}))"""
         final = max(self._newest.get(each, day) for each in read_as) > day + REACH
+        hours = (1 << (min(day + DAY, self.settled) - day) // HOUR) - 1
+        asked = {kind.value: hours for kind in self._choice.kinds}
         try:
-            contents, gained = update(self._archive, database, new, cluster, day, final=final)
+            contents, gained = update(self._archive, database, new, cluster, day, final=final, asked=asked)
         except day_file.BadFileError as error:
             yield error
         except (GpuledgerError, duckdb.Error, OSError) as error:

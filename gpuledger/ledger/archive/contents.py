@@ -20,6 +20,9 @@ ALL_HOURS = (1 << 24) - 1  # a set of a day's hours is a number, in which bit 0 
 _SAMPLED_CARDS = 32
 
 Card = tuple[str, str]  # node and UUID
+# dcgm-exporter may have another name for a node, so a card of which it has the UUID is taken to be on any.
+CARD = f"if(source = '{SourceKind.DCGM}' AND NOT contains(gpu_uuid, '/'), '', node), gpu_uuid"
+_ASKED_IN_FORMAT_1 = {SourceKind.READER.value: ALL_HOURS}
 
 
 class NodeTimes(NamedTuple):
@@ -39,6 +42,16 @@ class Contents(NamedTuple):
     cards: frozenset[Card]  # a sample, by which the cluster is known under another name
     final: bool  # it was read when no later scrape could add to it
     times: Sequence[NodeTimes] = ()  # they save a report a pass over all entries
+    asked: Mapping[str, int] = _ASKED_IN_FORMAT_1  # by source, the hours for which a store was asked
+    has_activity: bool = True  # the file has those columns
+
+    @property
+    def sources(self) -> set[str]:
+        return {each.source for each in self.times}
+
+    def unasked(self, kind: SourceKind) -> int:
+        """The hours of which this source may know more, however complete they look."""
+        return ALL_HOURS & ~self.asked.get(kind, 0)
 
     def lacking(self, around: Iterable["Contents"]) -> int:
         """The hours that a store may know more of. A node of the days `around` may only have been out of reach."""
@@ -52,7 +65,8 @@ class Contents(NamedTuple):
     def to_json(self) -> str:
         whole = {f"{hours:06x}": nodes for hours, nodes in self.whole.items()}
         plain = {"whole": whole, "cards": sorted(self.cards), "times": list(map(tuple, self.times))}
-        return orjson.dumps(self._asdict() | plain).decode()
+        kept = {name: value for name, value in self._asdict().items() if name != "has_activity"}
+        return orjson.dumps(kept | plain).decode()
 
     @classmethod
     def from_json(cls, text: bytes) -> "Contents":
@@ -63,7 +77,8 @@ class Contents(NamedTuple):
         times = [
             NodeTimes(first, last, list(map(sys.intern, nodes)), *rest) for first, last, nodes, *rest in given["times"]
         ]
-        return cls(given["cluster"], given["day"], whole, given["missing"], cards, given["final"], times)
+        asked = {source: int(hours) for source, hours in given.get("asked", _ASKED_IN_FORMAT_1).items()}
+        return cls(given["cluster"], given["day"], whole, given["missing"], cards, given["final"], times, asked)
 
 
 def near(day: int) -> range:
@@ -84,7 +99,7 @@ def describe(database: DuckDBPyConnection, entries: str, cluster: str, day: int,
         missing |= missing_hours or 0
     # In the order of a digest, so that two days of one cluster choose much the same cards.
     cards = database.execute(f"""
-        FROM (SELECT DISTINCT node, gpu_uuid FROM {entries} WHERE gpu_uuid != '')
+        FROM (SELECT DISTINCT {CARD} FROM {entries} WHERE gpu_uuid != '') AS cards(node, gpu_uuid)
         ORDER BY md5(node || gpu_uuid) LIMIT {_SAMPLED_CARDS}""").fetchall()
     times = database.execute(f"""
         SELECT first, last, list(node ORDER BY node), source FROM ({source_times(entries)})

@@ -9,7 +9,7 @@ from typing import IO
 import duckdb
 
 from gpuledger.errors import GpuledgerError
-from gpuledger.ledger.archive.columns import FILE_COLUMNS, FORMAT, as_stored, literal
+from gpuledger.ledger.archive.columns import FORMAT, as_stored, columns_in, literal
 from gpuledger.ledger.archive.contents import Contents
 from gpuledger.ledger.archive.layout import Partition, key_of
 
@@ -79,8 +79,10 @@ def read_contents(database: duckdb.DuckDBPyConnection, file: IO[bytes], name: st
         raise damaged(name, "it is cut short, or is not Parquet") from error
     version = metadata.get(_FORMAT, b"")
     if version.isdigit() and int(version) > FORMAT:
-        raise BadFileError(f"{name} has format {int(version)}, and this gpuledger reads format {FORMAT}: upgrade it")
-    if columns != list(FILE_COLUMNS.items()):
+        raise BadFileError(
+            f"{name} has format {int(version)}, and this gpuledger reads formats up to {FORMAT}: upgrade it"
+        )
+    if columns != columns_in(int(version) if version.isdigit() else FORMAT):
         raise damaged(name, "its columns are not those of an archive")
     try:
         contents = Contents.from_json(metadata[_CONTENTS])
@@ -90,7 +92,7 @@ def read_contents(database: duckdb.DuckDBPyConnection, file: IO[bytes], name: st
         raise damaged(name, "gpuledger's metadata is not in it") from error
     if own_place != place:
         raise BadFileError(f"{name} is a copy of {own_path}, or was moved from there. Move it out of the archive")
-    return contents
+    return contents._replace(has_activity=len(columns) == len(columns_in(FORMAT)))
 
 
 def verify(file: IO[bytes], name: str) -> None:

@@ -59,7 +59,7 @@ class Archive:
         # A plain read_parquet would count them, and a newer format may lay its files out in another way.
         self.strays = [
             BadFileError(
-                f"{storage.name}/{path} is not where format 1 has its files: it is a copy, another program's, "
+                f"{storage.name}/{path} is not where an archive has its files: it is a copy, another program's, "
                 "or of a newer format. Move it out of the archive, or upgrade gpuledger"
             )
             for path, place in sorted(places.items())

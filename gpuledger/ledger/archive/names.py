@@ -1,13 +1,13 @@
 """Knowing a cluster under another name, by its cards. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from itertools import combinations
 
 from duckdb import DuckDBPyConnection
 
 from gpuledger.errors import GpuledgerError
-from gpuledger.ledger.archive.contents import Card, Contents
+from gpuledger.ledger.archive.contents import CARD, Card, Contents
 from gpuledger.ledger.archive.layout import date_of
 from gpuledger.wording import some
 
@@ -32,13 +32,20 @@ def cards_in(files: Iterable[Contents]) -> Cards:
 
 def cards_of(database: DuckDBPyConnection, entries: str) -> Cards:
     cards: dict[str, set[Card]] = {}
-    for cluster, node, uuid in database.execute(f"SELECT DISTINCT cluster, node, gpu_uuid FROM {entries}").fetchall():
+    for cluster, node, uuid in database.execute(f"SELECT DISTINCT cluster, {CARD} FROM {entries}").fetchall():
         cards.setdefault(cluster, set()).add((node, uuid))
     return cards
 
 
+def have_one_in_common(cards: Set[Card], others: Set[Card]) -> bool:
+    def on_any_node(one: Set[Card], other: Set[Card]) -> bool:
+        return any(("", uuid) in other for _, uuid in one if uuid)
+
+    return not cards.isdisjoint(others) or on_any_node(cards, others) or on_any_node(others, cards)
+
+
 def sharing(cards: set[Card], others: Cards) -> list[str]:
-    return sorted(name for name, theirs in others.items() if not cards.isdisjoint(theirs))
+    return sorted(name for name, theirs in others.items() if have_one_in_common(cards, theirs))
 
 
 def name_of_unnamed(*sources: Cards) -> str:
@@ -81,7 +88,7 @@ def doubled(files: Iterable[Contents]) -> list[str]:
         by_day[contents.day].append(contents)
     for day, same_day in by_day.items():
         for one, other in combinations(same_day, 2):
-            if one.cards & other.cards:
+            if have_one_in_common(one.cards, other.cards):
                 found[one.cluster, other.cluster] = day
     return [
         f"The archive has the same cards under {spelled(one)} and {spelled(other)}, last on {date_of(day)}. "

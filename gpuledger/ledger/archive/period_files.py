@@ -56,7 +56,7 @@ class PeriodFiles:
         """By the name that their cluster is to have."""
         for (cluster, day), each in self.opened.items():
             twin = self.opened.get((renamed[cluster], day)) if cluster in renamed else None
-            if twin and twin.contents.cards & each.contents.cards:
+            if twin and names.have_one_in_common(twin.contents.cards, each.contents.cards):
                 one, other = (self.archive.name(Partition(key_of(name), day)) for name in (cluster, renamed[cluster]))
                 raise GpuledgerError(f"{one} has the cards of {other}. Move one of them out of the archive")
         files: dict[str, list[DayFile]] = {}

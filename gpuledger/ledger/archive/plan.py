@@ -7,15 +7,19 @@ from gpuledger.ledger.archive.layout import days_of
 from gpuledger.ledger.archive.merge import cut_hours
 from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.request import REACH
+from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.period import DAY, Period
 
 
-def open_hours(files: Mapping[int, Contents], period: Period) -> dict[int, list[int]]:
-    """By day, the hours that one cluster's files do not settle."""
+def open_hours(
+    files: Mapping[int, Contents], period: Period, kind: SourceKind, choice: SourceChoice
+) -> dict[int, list[int]]:
+    """By day, the hours that one cluster's files do not settle for this one of the chosen sources."""
     cut, found = cut_hours(period), {}
     for day in days_of(period):
         earlier = (files[other] for other in range(day - REACH, day, DAY) if other in files)
-        lacking = files[day].lacking(earlier) if day in files else ALL_HOURS
+        is_of_use = day in files and files[day].sources <= {*choice.kinds}
+        lacking = files[day].lacking(earlier) | files[day].unasked(kind) if is_of_use else ALL_HOURS
         found[day] = [
             hour
             for bit, hour in enumerate(range(day, day + DAY, HOUR))

@@ -1,13 +1,16 @@
 """Adding to one day's file, beside other runs that do the same."""
 
+from collections.abc import Mapping
+
 import duckdb
 
 from gpuledger.ledger.archive import day_file
+from gpuledger.ledger.archive.blend import merging
 from gpuledger.ledger.archive.columns import as_entries
 from gpuledger.ledger.archive.contents import Contents, describe
 from gpuledger.ledger.archive.files import Archive, DayFile
 from gpuledger.ledger.archive.layout import Partition, key_of
-from gpuledger.ledger.archive.merge import NODE_HOUR, improved
+from gpuledger.ledger.archive.merge import NODE_HOUR
 from gpuledger.ledger.archive.storage import StorageError
 
 _ATTEMPTS = 20  # each one that fails is another run's success
@@ -15,16 +18,28 @@ _ATTEMPTS = 20  # each one that fails is another run's success
 
 def _merge(database: duckdb.DuckDBPyConnection, new: str, stored: DayFile | None, cluster: str) -> int:
     """Into the view `merged`. Returns how many node-hours are taken from `new`."""
-    old = f"({as_entries([stored.path], cluster)})" if stored else f"(FROM {new} LIMIT 0)"
+    old, sources = f"(FROM {new} LIMIT 0)", set()
+    if stored:
+        old = f"({as_entries([stored.path], cluster, has_activity=stored.contents.has_activity)})"
+        sources = {
+            source
+            for (source,) in database.execute(f"SELECT source FROM {old} UNION SELECT source FROM {new}").fetchall()
+        }
     database.execute(f"""
-        CREATE OR REPLACE TABLE taken AS {improved(old, new)};
-        CREATE OR REPLACE VIEW merged AS
-            FROM {old} ANTI JOIN taken USING ({NODE_HOUR}) UNION ALL FROM {new} SEMI JOIN taken USING ({NODE_HOUR})""")
-    return int(database.execute("SELECT count(*) FROM taken").fetchall()[0][0])
+        {merging(old, new, sources)};
+        CREATE OR REPLACE VIEW merged AS FROM {old} ANTI JOIN taken USING ({NODE_HOUR}) UNION ALL FROM gained""")
+    return int(database.execute(f"SELECT count(*) FROM taken SEMI JOIN gained USING ({NODE_HOUR})").fetchall()[0][0])
 
 
 def update(
-    archive: Archive, database: duckdb.DuckDBPyConnection, new: str, cluster: str, day: int, *, final: bool
+    archive: Archive,
+    database: duckdb.DuckDBPyConnection,
+    new: str,
+    cluster: str,
+    day: int,
+    *,
+    final: bool,
+    asked: Mapping[str, int],
 ) -> tuple[Contents, int]:
     """`new` is a relation with entries of this cluster and day. Returns the result, and the node-hours gained."""
     place = Partition(key_of(cluster), day)
@@ -33,9 +48,11 @@ def update(
         try:
             gained = _merge(database, new, stored, cluster)
             final = final or bool(stored and stored.contents.final)
-            if stored and not gained and stored.contents.final == final:
+            before = stored.contents.asked if stored else {}
+            asked = {**before, **{source: hours | before.get(source, 0) for source, hours in asked.items()}}
+            if stored and not gained and (stored.contents.final, before) == (final, asked):
                 return stored.contents, 0
-            contents = describe(database, "merged", cluster, day, final=final)
+            contents = describe(database, "merged", cluster, day, final=final)._replace(asked=asked)
             with day_file.write(database, "merged", contents) as file:
                 if archive.storage.replace(place.path, file, stored.version if stored else None):
                     return contents, gained

@@ -120,7 +120,9 @@ def test_one_cluster_under_two_names_is_remarked_on(tmp_path):
 
 
 def test_a_store_with_nothing_to_archive_is_an_error(tmp_path):
-    assert catch_up(tmp_path, Store(), 1).errors == ["the store has no gpuledger data to archive"]
+    assert catch_up(tmp_path, Store(), 1).errors == [
+        "the store has no gpuledger data to archive, and none of dcgm-exporter"
+    ]
     assert catch_up(tmp_path, Store(hours(0, 1, cluster="a")), 1, "b").errors == ["no cluster 'b'; there is 'a'"]
 
 

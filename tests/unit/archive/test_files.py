@@ -12,16 +12,9 @@ from gpuledger.ledger.archive.columns import FILE_COLUMNS, FORMAT
 from gpuledger.ledger.archive.layout import cluster_of, key_of
 from gpuledger.ledger.archive.storage import storage_at
 from gpuledger.ledger.entries import EntryKind
-from tests.testbed.archive import Store, catch_up, gathered, hours, same
+from tests.testbed.archive import FORMAT_1, IN_FORMAT_1, Store, catch_up, gathered, hours, same
 from tests.testbed.processes import ROOT
 
-# Written by the first release with an archive. Never write it again: every later release must read these bytes.
-FORMAT_1 = ROOT / "tests/released/archive-1"
-IN_FORMAT_1 = [
-    *hours(22, 24.5, cluster="prod"),
-    *hours(24.5, 25, cluster="prod", kind="missing"),
-    *hours(0, 1, "gpu-2"),
-]
 FIRST = "cluster_key=prod/day=2025-03-03/entries.parquet"
 MANUAL = (ROOT / "docs/archive.md").read_text()
 
@@ -57,7 +50,7 @@ def test_a_folder_names_one_cluster(name):
     assert cluster_of(key_of(name)) == name and "/" not in key_of(name)
 
 
-def rewrite(path, columns="*", version=FORMAT):
+def rewrite(path, columns="*", version=1):
     source = f"read_parquet('{FORMAT_1 / FIRST}', hive_partitioning = false)"
     duckdb.sql(f"COPY (SELECT {columns} FROM {source}) TO '{path}' (KV_METADATA {{'gpuledger.format': '{version}'}})")
 
@@ -76,7 +69,7 @@ def flip(path):
         (FIRST, flip, "is damaged: its checksum"),
         (FIRST, lambda path: rewrite(path, "* EXCLUDE queue"), "is damaged: its columns"),
         (FIRST, rewrite, "is damaged: gpuledger's metadata"),
-        (FIRST, lambda path: rewrite(path, "1 AS new", version=2), "has format 2"),
+        (FIRST, lambda path: rewrite(path, "1 AS new", version=3), "has format 3"),
         (FIRST.replace("-03/", "-04/"), lambda path: shutil.copy(FORMAT_1 / FIRST, path), f"is a copy of {FIRST}"),
         (FIRST.replace("entries", "entries (1)"), lambda path: shutil.copy(FORMAT_1 / FIRST, path), "is not where"),
     ],
