@@ -11,9 +11,11 @@ from gpuledger.cli.render.jobs import job_list_page, job_page
 from gpuledger.cli.render.nodes import nodes_page
 from gpuledger.cli.render.output import Page
 from gpuledger.cli.render.queues import queues_page
+from gpuledger.cli.render.source_lines import with_sources
 from gpuledger.durations import parse_moment
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources import present
+from gpuledger.sources.present import Present
 from gpuledger.sources.session import Session
 from gpuledger.views.cards import card_rows
 from gpuledger.views.jobs import job_rows
@@ -28,42 +30,44 @@ def _show(
     target: TargetFlags,
     names: ConventionFlags | None,
     view: ViewFlags,
-    make_page: Callable[[Session, float, bool], Page],
+    make_page: Callable[[Session, float, bool], tuple[Page, Present]],
 ) -> None:
     at = checked("--at", parse_moment, view.at, time.time()) if view.at else None
     if at and (view.refresh or at > time.time()):
         raise GpuledgerError("--at cannot go with --refresh" if view.refresh else "--at is in the future")
     session = Session(target, names, at)
 
-    def with_warnings(bars: bool) -> Page:
-        page = make_page(session, at or time.time(), bars)
-        return replace(
-            page, notes=[*page.notes, *(f"Figures may be missing: {each}" for each in session.take_warnings())]
-        )
+    def with_notes(bars: bool) -> Page:
+        session.facts.forget()
+        page, found = make_page(session, at or time.time(), bars)
+        notes = [*found.notes, *(f"Figures may be missing: {each}" for each in session.take_warnings())]
+        return with_sources(replace(page, notes=notes), found.sources, session.choice, view.output)
 
     if view.refresh:
-        output.show_repeatedly(with_warnings, view.output)
+        output.show_repeatedly(with_notes, view.output)
     else:
-        output.show(with_warnings(False), view.output)
+        output.show(with_notes(False), view.output)
 
 
 def jobs(target: TargetFlags, names: ConventionFlags, view: ViewFlags, wanted: JobFilter) -> None:
     named_namespace, wanted = wanted.unfolded()
 
-    def make_page(session: Session, now: float, bars: bool) -> Page:
+    def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         namespace = named_namespace or session.namespace(all_by_default=False)
         found = present.of_jobs(
             session, namespace, wanted.name or "", bool(wanted.name) or view.output in _NESTED_FORMS
         )
-        rows = job_rows(found.inventory, found.uses, found.seen_nodes)
+        rows = job_rows(found.inventory, found.uses, found.seen_nodes, may_lack_pods=found.may_lack_pods)
         cards = {(card.node, card.uuid): card for card in found.cards}
         if wanted.name:
             page = job_page(the_job(rows, wanted, namespace), cards, wanted.instance, now, bars)
         else:
-            page = job_list_page(rows := chosen_jobs(rows, wanted), cards, not namespace, now, bars)
+            page = job_list_page(
+                rows := chosen_jobs(rows, wanted), cards, not namespace, now, bars, found.may_lack_pods
+            )
             if namespace and not rows:
                 found.notes.append(f"No jobs in namespace {namespace}; -A shows all namespaces.")
-        return replace(page, notes=found.notes)
+        return page, found
 
     _show(target, names, view, make_page)
 
@@ -77,20 +81,22 @@ def nodes(
     mode: str | None,
     order: str,
 ) -> None:
-    def make_page(session: Session, now: float, bars: bool) -> Page:
+    def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         found = present.of_nodes(session, wanted, details or view.output in _NESTED_FORMS)
         uses = found.uses or []
-        rows = chosen_nodes(node_rows(found.nodes, found.inventory.pods, found.cards, uses), wanted, mode, order)
-        return replace(nodes_page(rows, card_rows(found.cards, uses), details, bars), notes=found.notes)
+        rows = chosen_nodes(
+            node_rows(found.nodes, found.inventory.pods, found.cards, uses, found.readers), wanted, mode, order
+        )
+        return nodes_page(rows, card_rows(found.cards, uses), details, bars, found.may_lack_pods and not wanted), found
 
     _show(target, names, view, make_page)
 
 
 def cards(target: TargetFlags, view: ViewFlags, uuid: str | None, node: str | None, order: str) -> None:
-    def make_page(session: Session, now: float, bars: bool) -> Page:
+    def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         found = present.of_cards(session, uuid, node)
         rows = chosen_cards(card_rows(found.cards, found.uses or []), session.namespace(all_by_default=True), order)
-        return replace(cards_page(rows, bars), notes=found.notes)
+        return cards_page(rows, bars), found
 
     _show(target, None, view, make_page)
 
@@ -103,10 +109,12 @@ def queues(
     yunikorn_url: str | None,
     order: str,
 ) -> None:
-    def make_page(session: Session, now: float, bars: bool) -> Page:
+    def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         found = present.of_queues(session, yunikorn_url)
-        members = job_rows(found.inventory, found.uses, found.seen_nodes, found.placed)
-        rows = chosen_queues(queue_rows(members, found.queue_limits, session.conventions), queue, order)
-        return replace(queues_page(rows, now, bars), notes=found.notes)
+        members = job_rows(found.inventory, found.uses, found.seen_nodes, found.placed, found.may_lack_pods)
+        rows = chosen_queues(
+            queue_rows(members, found.queue_limits, session.conventions, found.may_lack_pods), queue, order
+        )
+        return queues_page(rows, now, bars), found
 
     _show(target, names, view, make_page)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
@@ -44,17 +45,16 @@ class ClusterFacts:
         listing.pods, self._listing = inventory.pods, listing
         return inventory
 
-    def widest_listing(self, client: Client) -> PodListing:
-        """Of all namespaces; or else of the one that was listed, or of the context's; or else of none."""
+    def widest_listing(self) -> PodListing | None:
+        """Of all namespaces; or else of the one that was listed, or of the context's; or else there is none."""
+        if (client := self._client()) is None:
+            return None
         for namespace in ("", self._listing.namespace if self._listing else client.namespace):
-            try:
+            with suppress(ApiError):
                 if self._listing is None or self._listing.namespace != namespace:
                     self.inventory(client, namespace)
                 break
-            except ApiError as error:
-                if not error.forbidden:
-                    raise
-        return self._listing or PodListing("(none)")
+        return self._listing
 
     def nodes(self) -> list[NodeView]:
         if self._nodes is None:
@@ -65,9 +65,7 @@ class ClusterFacts:
     def nodes_if_allowed(self) -> list[NodeView] | None:
         try:
             return self.nodes()
-        except ApiError as error:
-            if not error.forbidden:
-                raise
+        except ApiError:
             return None
 
     def stored(self, store: QueryStore, moment: float | None, pods: Collection[tuple[str, str]] = ()) -> PodDirectory:
@@ -80,7 +78,7 @@ class ClusterFacts:
 
     def directory(self, store: QueryStore, moment: float | None, pods: Collection[tuple[str, str]]) -> PodDirectory:
         """Whether a card is shared shows only among the pods of all namespaces."""
-        if (client := self._client()) is None:
+        if (listing := self.widest_listing()) is None:
             return self.stored(store, moment, pods)
-        listing, nodes = self.widest_listing(client), self.nodes_if_allowed()
+        nodes = self.nodes_if_allowed()
         return ListedPods(listing, nodes, self._conventions, lambda: self.stored(store, moment, pods))

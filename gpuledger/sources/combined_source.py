@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuledger.metrics import Metric
+from gpuledger.schema import BusyBasis
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.dcgm.placing import OurNodes
 from gpuledger.sources.figures import Labels, Sample, Source, matching, source_of, summed
@@ -22,6 +23,11 @@ def _pod(labels: Labels) -> tuple[str, str]:
 
 def _container(labels: Labels) -> tuple[str, ...]:
     return *_pod(labels), labels.get("container", "")
+
+
+def _is_only_a_name(labels: Labels) -> bool:
+    """The exporter has no figures for a sharer."""
+    return "pod" in labels and labels.get("sharing") != Sharing.EXCLUSIVE
 
 
 @dataclass
@@ -94,18 +100,18 @@ def combined(own: Source, ours: OurCoverage, exported: _Samples, name: str) -> C
     holders = [labels for labels, _ in exported.get(Metric.INFO, ()) if _uuid(labels) in theirs]
     # A sidecar that does not know its card gives its request. That is the better figure only for a sharer.
     cardless = {_container(each) for each in ours.uses if not _uuid(each)}
-    replaced = cardless & {_container(each) for each in holders if each["sharing"] == Sharing.EXCLUSIVE}
+    replaced = cardless & {_container(each) for each in holders if each.get("sharing") == Sharing.EXCLUSIVE}
     unused = {names[uuid] for uuid in theirs} & set(map(_uuid, ours.cards))
     our_containers = set(map(_container, ours.uses))
 
     def is_kept(metric: str, labels: Labels) -> bool:
         if Metric(metric).family == "reader":
             return labels["node"] not in read_nodes
-        if "pod" in labels and labels["sharing"] != Sharing.EXCLUSIVE:
-            # A sharer has no figures, so it may be listed beside a sidecar's pod.
-            is_unseen = _uuid(labels) in theirs or labels["node"] not in read_nodes
-            return is_unseen and _container(labels) not in our_containers
-        return _uuid(labels) in theirs
+        if _uuid(labels) in theirs and not _is_only_a_name(labels):
+            return True
+        # With no figures, it may stand beside a sidecar's pod, so that a sum shows what it lacks.
+        is_unseen = _uuid(labels) in theirs or labels["node"] not in read_nodes
+        return metric == Metric.INFO and is_unseen and _container(labels) not in our_containers
 
     def gives_way(labels: Labels) -> bool:
         return _uuid(labels) in unused or (
@@ -113,7 +119,10 @@ def combined(own: Source, ours: OurCoverage, exported: _Samples, name: str) -> C
         )
 
     def renamed(labels: Labels) -> Labels:
-        return {**labels, "gpu_uuid": names[_uuid(labels)]} if _uuid(labels) else labels
+        if not _uuid(labels):
+            return labels
+        unknown = {} if _uuid(labels) in theirs else {"held_basis": "", "busy_basis": BusyBasis.UNSUPPORTED.value}
+        return {**labels, **unknown, "gpu_uuid": names[_uuid(labels)]}
 
     kept = {
         metric: [Sample(renamed(labels), value) for labels, value in samples if is_kept(metric, labels)]

@@ -11,7 +11,8 @@ from gpuledger.sources.dcgm.known_pods import PodDirectory
 from gpuledger.sources.dcgm.latest import ExporterCard
 from gpuledger.sources.dcgm.latest_reader import listed_cards, read_exporters
 from gpuledger.sources.dcgm.placing import placed
-from gpuledger.sources.figures import Source, source_of
+from gpuledger.sources.dcgm.profiling import PROFILING_FIELDS, add_profiling
+from gpuledger.sources.figures import CardUse, Source, Use, source_of
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.wording import some
 
@@ -58,3 +59,10 @@ def with_exporter(
             f"dcgm-exporter's cards at {some(list(doubtful))} are left out: with no UUID and no node, they may be ours."
         )
     return source
+
+
+def read_profiling(store: Prometheus, cluster_label: str, uses: Sequence[Use], cards: Sequence[CardUse]) -> None:
+    """Into the uses."""
+    wanted = {"", *(use["gpu_uuid"] for use in uses)}
+    if instances := {name for name, uuids in listed_cards(store, PROFILING_FIELDS).items() if uuids & wanted}:
+        add_profiling(uses, cards, *read_exporters(store, cluster_label, instances, PROFILING_FIELDS))

@@ -95,6 +95,8 @@ class Use:
     idle_seconds: float | None = None
     unobserved_seconds: float | None = None
     source: SourceKind = SourceKind.READER  # of a sum, that of a part which is not a node reader's
+    tensor: float | None = None  # these two are dcgm-exporter's, whatever the source
+    sm: float | None = None
 
     def __getitem__(self, label: str) -> str:
         return self.labels.get(label) or next((each[label] for each in self.info if each.get(label)), "")
@@ -143,9 +145,11 @@ class Figures:
     reserved: float | None = None
     bases: frozenset[str] = frozenset()
     is_declared: bool = False
-    lacks_nodes: bool = False
+    lacks_nodes: bool = False  # or pods: a part that no source sees
     lacks_holdings: bool = False
     video: float = 0.0
+    sources: frozenset[SourceKind] = frozenset()
+    lacks_memory: bool = False
 
     @classmethod
     def of(cls, uses: Sequence[Use]) -> "Figures":
@@ -159,11 +163,14 @@ class Figures:
             any(info.get("held_basis") == "declared" for use in working for info in use.info),
             lacks_holdings=any(not info.get("held_basis") for use in working for info in use.info),
             video=sum(use.video for use in working),
+            sources=frozenset(use.source for use in uses),
+            lacks_memory=any(use.memory is None and use.source is not SourceKind.READER for use in working),
         )
 
     @property
     def is_partial(self) -> bool:
-        return self.lacks_nodes or self.lacks_holdings or not self.bases.isdisjoint(_UNKNOWN)
+        lacks = self.lacks_nodes or self.lacks_holdings or (self.lacks_memory and self.memory is not None)
+        return lacks or not self.bases.isdisjoint(_UNKNOWN)
 
     @property
     def is_estimated(self) -> bool:

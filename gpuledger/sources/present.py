@@ -1,19 +1,33 @@
 """What each view of `top` needs, and no more, from the cluster and the metrics."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory
-from gpuledger.cluster.listing import load_nodes
 from gpuledger.cluster.nodes import NodeView
 from gpuledger.cluster.queues import QueueLimits
 from gpuledger.cluster.yunikorn import YuniKorn
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources import discovery
-from gpuledger.sources.figures import JOB_LABELS, CardUse, Use, nodes_seen_whole, read_cards, read_uses
+from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.dcgm.profiling import has_its_devices
+from gpuledger.sources.exporter_source import read_profiling
+from gpuledger.sources.figures import (
+    JOB_LABELS,
+    CardUse,
+    Labels,
+    ReaderState,
+    Source,
+    Use,
+    nodes_seen_whole,
+    read_cards,
+    read_uses,
+)
 from gpuledger.sources.session import Session
-from gpuledger.wording import not_found
+from gpuledger.sources.unseen import may_hide_pods, without_sidecars
+from gpuledger.wording import not_found, some
 
 
 @dataclass
@@ -26,6 +40,12 @@ class Present:
     nodes: list[NodeView] = field(default_factory=list)
     queue_limits: list[QueueLimits] = field(default_factory=list)
     placed: Mapping[str, str] = field(default_factory=dict)  # YuniKorn's queue, by application id
+    readers: Mapping[str, ReaderState] = field(default_factory=dict)
+    sources: set[SourceKind] = field(default_factory=set)
+    may_lack_pods: bool = False  # a pod may hold a card, and be in neither `inventory` nor `uses`
+
+    def note_sources(self, *records: Use | CardUse) -> None:
+        self.sources = {each.source for each in records} or {each.source for each in self.readers.values()}
 
 
 def _scope(namespace: str) -> dict[str, str]:
@@ -59,34 +79,74 @@ def _widest_inventory(session: Session) -> tuple[str, Inventory]:
     return namespace, inventory
 
 
+def _has_only_node_readers(found: Present) -> bool:
+    return all(each.source is SourceKind.READER for each in found.readers.values())
+
+
+def _look(session: Session, inventory: Inventory, nodes: Sequence[str] = ()) -> tuple[Source | None, Present]:
+    source, readers, notes = session.metrics(inventory.pods, nodes)
+    return source, Present(inventory, inventory.notes + notes, seen_nodes=nodes_seen_whole(readers), readers=readers)
+
+
+def _add_unlisted(session: Session, source: Source, found: Present, match: Labels) -> None:
+    """Where there is no cluster to show the pods that the source does not see."""
+    moment, uses, directory = session.at or time.time(), found.uses or [], None
+    try:
+        if session.asks_a_store and (store := session.cluster_prometheus):
+            directory = session.facts.stored(store, session.at)
+            found.uses = [*uses, *without_sidecars(directory, found.readers, uses, match, moment)]
+    except ApiError as error:
+        found.notes.append(f"No pods from kube-state-metrics: {error}")
+    found.may_lack_pods = may_hide_pods(directory, found.readers, read_cards(source, {}), uses, moment)
+
+
+def _add_uses(session: Session, source: Source, found: Present, match: Labels, in_detail: bool) -> None:
+    """Unless `in_detail`, only each job's sums, which Prometheus can do. But a sum does not show which pod it lacks."""
+    can_sum = not in_detail and _has_only_node_readers(found)
+    found.uses = read_uses(source, match, JOB_LABELS if can_sum else None)
+    if not _has_only_node_readers(found) and (session.at or session.optional_client is None):
+        _add_unlisted(session, source, found, match)
+    found.note_sources(*found.uses)
+
+
+def _add_profiling(session: Session, found: Present) -> None:
+    uses = list(filter(has_its_devices, found.uses or ()))
+    try:
+        if uses and (store := session.exporter_prometheus):
+            read_profiling(store, session.target.cluster_label, uses, found.cards)
+    except GpuledgerError as error:
+        found.notes.append(f"No tensor or SM activity: {error}")
+
+
 def of_jobs(session: Session, namespace: str, name: str, in_detail: bool) -> Present:
-    """Unless `in_detail`, only each job's sums, which Prometheus can do."""
-    inventory = session.inventory(namespace)
-    source, readers, notes = session.metrics(inventory.pods)
-    found = Present(inventory, inventory.notes + notes, seen_nodes=nodes_seen_whole(readers))
+    source, found = _look(session, session.inventory(namespace))
     if source:
-        match = _scope(namespace) | ({"job_name": name} if name else {})
-        found.uses = read_uses(source, match, None if in_detail else JOB_LABELS)
+        _add_uses(session, source, found, _scope(namespace) | ({"job_name": name} if name else {}), in_detail)
         if found.uses and in_detail:
             on_nodes = {use["node"] for use in found.uses}
             found.cards = read_cards(source, {"node": on_nodes.pop()} if len(on_nodes) == 1 else {})
+        if name:
+            _add_profiling(session, found)
     return found
 
 
 def of_nodes(session: Session, wanted: Sequence[str], in_detail: bool) -> Present:
-    client = None if session.at else session.optional_client
-    nodes = load_nodes(client, session.conventions) if client else []
-    inventory = session.inventory("")
-    source, _, notes = session.metrics(inventory.pods, [node.name for node in nodes if node.has_gpus])
-    found = Present(inventory, inventory.notes + notes, nodes=nodes)
+    nodes = session.facts.nodes()
+    source, found = _look(session, session.inventory(""), [node.name for node in nodes if node.has_gpus])
+    found.nodes = nodes
     if source:
         match = {"node": wanted[0]} if len(wanted) == 1 else {}
-        found.cards, found.uses = read_cards(source, match), read_uses(source, match, None if in_detail else ("node",))
+        found.cards = read_cards(source, match)
+        found.uses = read_uses(source, match, ("node",) if not in_detail and _has_only_node_readers(found) else None)
+        found.note_sources(*found.cards, *found.uses)
+        found.may_lack_pods = not nodes and any(each.is_sidecar for each in found.readers.values())
     return found
 
 
 def of_cards(session: Session, uuid: str | None, node: str | None) -> Present:
-    source, _, notes = session.metrics()
+    nodes = None if session.asks_a_store else session.facts.nodes_if_allowed()
+    gpu_nodes = [each.name for each in nodes or () if each.has_gpus and node in (None, each.name)]
+    source, readers, notes = session.metrics(None, gpu_nodes)
     if source is None:
         raise GpuledgerError(f"cards are known only from metrics. {notes[0]}")
     match = {"node": node} if node else {}
@@ -95,16 +155,21 @@ def of_cards(session: Session, uuid: str | None, node: str | None) -> Present:
         known, start = [card.uuid for card in cards], uuid.lower().removeprefix("gpu-")
         if not (cards := [card for card in cards if card.uuid.lower().removeprefix("gpu-").startswith(start)]):
             raise not_found("card", uuid, known)
-    elif node and not cards:
+    elif node and not cards and not (node in readers and readers[node].is_sidecar):
         raise not_found("cards on node", node, (card.node for card in read_cards(source, {})))
-    uses = read_uses(source, match | ({"gpu_uuid": cards[0].uuid} if len(cards) == 1 else {}))
-    return Present(Inventory(), notes, uses, cards)
+    uses = read_uses(source, match | ({"gpu_uuid": cards[0].uuid} if uuid and len(cards) == 1 else {}))
+    if cardless := {use.title for use in uses if not use["gpu_uuid"] and use.source is not SourceKind.READER}:
+        notes.append(f"It is not known which cards these hold: {some(list(cardless))}.")
+    found = Present(Inventory(), notes, uses, cards, readers=readers)
+    found.note_sources(*cards, *uses)
+    return found
 
 
 def of_queues(session: Session, yunikorn_url: str | None) -> Present:
     namespace, inventory = _widest_inventory(session)
-    source, readers, notes = session.metrics(inventory.pods)
-    limits, placed, yunikorn_notes = _from_yunikorn(session, yunikorn_url)
-    uses = read_uses(source, _scope(namespace), JOB_LABELS) if source else None
-    notes = inventory.notes + notes + yunikorn_notes
-    return Present(inventory, notes, uses, seen_nodes=nodes_seen_whole(readers), queue_limits=limits, placed=placed)
+    source, found = _look(session, inventory)
+    found.queue_limits, found.placed, yunikorn_notes = _from_yunikorn(session, yunikorn_url)
+    found.notes += yunikorn_notes
+    if source:
+        _add_uses(session, source, found, _scope(namespace), in_detail=False)
+    return found

@@ -89,6 +89,11 @@ class Session:
         return "" if all_by_default or self.optional_client is None else self.optional_client.namespace
 
     @property
+    def asks_a_store(self) -> bool:
+        """As against scraping the readers first."""
+        return bool(self.at or self._stores.address)
+
+    @property
     def _best_store(self) -> Prometheus | None:
         return self._stores.holding(*self.choice.kinds, or_once_did=True)
 
@@ -172,7 +177,8 @@ class Session:
                     return scraped, why
             read = scraped.nodes_with_reader
             if pods is None:
-                pods = () if read and read.issuperset(nodes) else self.facts.widest_listing(self.optional_client).pods
+                listing = None if read and read.issuperset(nodes) else self.facts.widest_listing()
+                pods = listing.pods if listing else ()
             scraped.scrape(discovery.sidecar_targets(self.optional_client, pods, read))
         if any(scraped.samples.values()):
             return scraped, ""
@@ -183,8 +189,7 @@ class Session:
         """Our readers and sidecars."""
         if self.choice is SourceChoice.DCGM:
             return FoundMetrics(None, {}, [])
-        is_stored = self.at or self._stores.address
-        scraped, why = (None, "") if is_stored else self.scraped(pods, MOST_READERS, nodes)
+        scraped, why = (None, "") if self.asks_a_store else self.scraped(pods, MOST_READERS, nodes)
         try:
             source: Source | None = scraped
             if why or not scraped:

@@ -1,12 +1,14 @@
 """One row per job, from its object, its pods and its metrics, any of which may be missing. Pure."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuledger.cluster.inventory import Inventory, JobObject
 from gpuledger.cluster.job_status import FAILED, PENDING, QUEUING, RUNNING, SCHEDULED, SUCCEEDED, Progress
 from gpuledger.cluster.pods import JobKey, PodView, devices_of
-from gpuledger.sources.figures import Figures, Use
+from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.figures import Figures, Use, total
 from gpuledger.workloads import yunikorn
 from gpuledger.workloads.frameworks import FRAMEWORKS, declared_kind, job_kind_name
 from gpuledger.workloads.quantity import parse_quantity
@@ -31,6 +33,12 @@ class JobRow:
     uses: list[Use] = field(default_factory=list)
     figures: Figures = field(default_factory=Figures)
     confirmed_queue: str = ""
+    unseen: list[PodView] = field(default_factory=list)  # they hold devices that no source has figures for
+
+    @property
+    def is_on_cards(self) -> bool:
+        has_pods_there = any(pod.is_allocated and pod.devices != 0 for pod in self.pods)
+        return has_pods_there or not all(use.is_placeholder for use in self.uses)
 
     @property
     def trainer(self) -> str:
@@ -155,12 +163,29 @@ def _is_listed(described: JobObject, owners_of_other_jobs: set[str]) -> bool:
     )
 
 
-def _figures(job: JobRow, nodes_with_metrics: Collection[str]) -> Figures:
+def _unseen(job: JobRow, nodes_with_metrics: Collection[str]) -> list[PodView]:
+    """Where no node reader sees all of a node, each pod must be accounted for, and each of its devices."""
+    by_pod = defaultdict(list)
+    for use in job.uses:
+        if use.source is not SourceKind.READER:
+            by_pod[use["pod"]].append(use)
+
+    def is_seen(pod: PodView) -> bool:
+        own = [use for use in by_pod[pod.meta.name] if use["pod_uid"] in ("", pod.meta.uid)]
+        devices = [use.devices for use in own]
+        return bool(own) and (None in devices or round(total(devices) or 0, 3) >= (pod.devices or 0))
+
+    holding = (pod for pod in job.pods if pod.is_allocated and pod.devices != 0)
+    return [pod for pod in holding if pod.node not in nodes_with_metrics and not is_seen(pod)]
+
+
+def _figures(job: JobRow, may_lack_pods: bool) -> Figures:
     figures = Figures.of(job.uses)
-    on_nodes = [pod.node for pod in job.pods if pod.is_allocated and pod.devices != 0]
-    figures.lacks_nodes = any(node not in nodes_with_metrics for node in on_nodes)
-    if not on_nodes and all(use.is_placeholder for use in job.uses):
+    figures.lacks_nodes = bool(job.unseen) or (may_lack_pods and job.kind != "Pod")
+    if not job.is_on_cards:
         figures.held = figures.busy = figures.memory = 0.0  # it holds nothing, and that is known
+    elif figures.held is None:
+        figures.lacks_holdings = True
     return figures
 
 
@@ -169,8 +194,9 @@ def job_rows(
     uses: Sequence[Use] | None,
     nodes_with_metrics: Collection[str] = (),
     yunikorn_queues: Mapping[str, str] | None = None,
+    may_lack_pods: bool = False,
 ) -> list[JobRow]:
-    """`uses` is None where there are no metrics at all."""
+    """`uses` is None where there are no metrics at all. With `may_lack_pods`, any job may have unseen pods."""
     rows: dict[JobKey, JobRow] = {}
 
     def row(key: JobKey) -> JobRow:
@@ -200,6 +226,17 @@ def job_rows(
             use["queue"] for use in job.uses if any(info.get("queue_basis") == "confirmed" for info in use.info)
         )
         job.confirmed_queue = next(confirmed, (yunikorn_queues or {}).get(job.app_id, ""))
-        if uses is not None:
-            job.figures = _figures(job, nodes_with_metrics)
+        job.unseen = _unseen(job, nodes_with_metrics)
+        job.figures = Figures(lacks_nodes=bool(job.unseen)) if uses is None else _figures(job, may_lack_pods)
     return sorted(rows.values(), key=lambda each: (-(each.requested or 0), each.namespace, each.name, each.kind))
+
+
+def together(jobs: Sequence[JobRow], may_lack_pods: bool = False) -> Figures:
+    """The zeros of jobs that wait do not make a sum of 0 out of jobs that run and are not known."""
+    figures = Figures.of([use for job in jobs for use in job.uses])
+    counted = [job for job in jobs if job.is_on_cards] or jobs
+    for name in ("held", "busy", "memory"):
+        setattr(figures, name, total(getattr(job.figures, name) for job in counted))
+    figures.lacks_nodes = may_lack_pods or any(job.figures.lacks_nodes for job in jobs)
+    figures.lacks_holdings = any(job.figures.lacks_holdings for job in jobs)
+    return figures

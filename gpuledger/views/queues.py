@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpuledger.cluster.queues import QueueLimits
 from gpuledger.sources.figures import Figures, total
-from gpuledger.views.jobs import JobRow
+from gpuledger.views.jobs import JobRow, together
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.objects import Json
 from gpuledger.workloads.sharing import counts_devices
@@ -39,7 +39,9 @@ def _pending(job: JobRow) -> int:
     return max((job.requested or 0) - job.reserved, 0)
 
 
-def queue_rows(jobs: Iterable[JobRow], limits: Sequence[QueueLimits], conventions: Conventions) -> list[QueueRow]:
+def queue_rows(
+    jobs: Iterable[JobRow], limits: Sequence[QueueLimits], conventions: Conventions, may_lack_pods: bool = False
+) -> list[QueueRow]:
     by_queue: dict[str, list[JobRow]] = defaultdict(list)
     for job in jobs:
         if job.is_active or job.allocated:
@@ -48,10 +50,6 @@ def queue_rows(jobs: Iterable[JobRow], limits: Sequence[QueueLimits], convention
     rows = []
     for name in sorted({*by_queue, *(name for name, bound in bounds.items() if any(bound) and name != "root")}):
         members = by_queue[name]
-        figures = Figures.of([use for job in members for use in job.uses])
-        for figure in ("held", "busy", "memory"):
-            setattr(figures, figure, total(getattr(job.figures, figure) for job in members))
-        figures.lacks_nodes = any(job.figures.lacks_nodes for job in members)
         rows.append(
             QueueRow(
                 name,
@@ -61,7 +59,7 @@ def queue_rows(jobs: Iterable[JobRow], limits: Sequence[QueueLimits], convention
                 sum(job.reserved for job in members),
                 sum(map(_pending, members)),
                 min((job.created for job in members if job.created and _pending(job)), default=None),
-                figures,
+                together(members, may_lack_pods),
                 any(job.queue_is_only_requested for job in members),
             )
         )

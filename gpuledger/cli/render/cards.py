@@ -7,7 +7,8 @@ from gpuledger.cli.render.bars import add_row, bar_table
 from gpuledger.cli.render.formatting import NA
 from gpuledger.cli.render.output import Block, Page
 from gpuledger.cli.render.table import Cell, Column, name, number
-from gpuledger.schema import Allocator
+from gpuledger.schema import Allocator, BusyBasis
+from gpuledger.sources.choice import SourceKind
 from gpuledger.views.cards import CardRow
 
 _SHOWN_UNATTRIBUTED = 0.005
@@ -33,8 +34,10 @@ def card_data(row: CardRow) -> dict[str, object]:
         "unheldGPUMemory": formatting.whole(card.unheld_memory),
         "encoderUtilization": formatting.rounded(card.encoder),
         "decoderUtilization": formatting.rounded(card.decoder),
-        "partial": bool(card.unobserved_holding),
+        "partial": row.is_partial,
         "sharers": [formatting.use_data(use) for use in row.uses],
+        "source": card.source.value,
+        "estimated": card.info.get("busy_basis") == BusyBasis.ESTIMATED,
     }
 
 
@@ -42,7 +45,7 @@ def _card_heading(row: CardRow) -> list[Block]:
     card = row.card
     slots_held = sum(use.devices or 0 for use in row.uses if use["allocator"] == Allocator.DEVICE_PLUGIN)
     figures = [
-        f"{formatting.percent(card.busy).text} busy",
+        f"{formatting.card_busy(card).text} busy",
         formatting.gib_of(card.memory, card.memory_total).text,
         f"{card.power:.0f} W" if card.power is not None else "",
         f"encoder {card.encoder:.0%}" if card.encoder else "",
@@ -68,22 +71,32 @@ def _card_blocks(rows: Sequence[CardRow], bars: bool) -> Iterator[Block]:
             sharing = formatting.text(" ".join(filter(None, (use["mig_profile"], use["sharing"]))))
             figures = (
                 formatting.cards(use.held),
-                formatting.cards(use.busy),
+                formatting.cards(use.busy, formatting.estimate_mark(use)),
                 formatting.gib(use.memory),
                 formatting.count(use.processes),
             )
             add_row(table, f"  {use.title}", sharing, *figures, formatting.remark(use), formatting.bar(use.busy, 1))
         if (rest := row.card.unattributed) is not None and (row.uses or rest >= _SHOWN_UNATTRIBUTED):
-            add_row(table, Cell("  (unattributed)", "dim"), "", "", formatting.cards(rest), "", "", "", "")
-        nobody = "it is not known who holds it" if row.card.unobserved_holding else "nobody holds it"
+            busy = formatting.cards(rest, formatting.estimate_mark(row.card))
+            add_row(table, Cell("  (unattributed)", "dim"), "", "", busy, "", "", "", "")
+        nobody = "it is not known who holds it" if row.is_partial else "nobody holds it"
         yield table if table.rows else [Cell(f"  ({nobody})", "dim")]
+        if table.rows and row.is_partial and row.card.source is not SourceKind.READER:
+            yield [Cell(f"  ({'others may hold a part of it' if row.uses else nobody})", "dim")]
 
 
 def cards_page(rows: Sequence[CardRow], bars: bool = False) -> Page:
     def csv_rows() -> Iterator[dict[str, object]]:
         for row in rows:
             yield from map(formatting.use_data, row.uses)
-            rest = formatting.rounded(row.card.unattributed)
-            yield {"node": row.card.node, "gpuUUID": row.card.uuid, "container": "(unattributed)", "busyGPUs": rest}
+            card = row.card
+            yield {
+                "node": card.node,
+                "gpuUUID": card.uuid,
+                "container": "(unattributed)",
+                "busyGPUs": formatting.rounded(card.unattributed),
+                "busyBasis": card.info.get("busy_basis") if card.source is SourceKind.DCGM else None,
+                "source": card.source.value,
+            }
 
     return Page(lambda: _card_blocks(rows, bars), lambda: list(map(card_data, rows)), formatting.USE_COLUMNS, csv_rows)

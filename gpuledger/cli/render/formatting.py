@@ -1,8 +1,12 @@
 """Figures as cells. One that is not known reads N/A, never 0."""
 
+from collections.abc import Collection
+
 from gpuledger.cli.render.table import Cell
 from gpuledger.schema import BusyBasis
-from gpuledger.sources.figures import Figures, Use
+from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.figures import CardUse, Figures, Use
+from gpuledger.workloads.sharing import Sharing
 
 NA = "N/A"
 UNKNOWN = Cell(NA, "dim")
@@ -27,8 +31,8 @@ def count(value: float | None) -> Cell:
     return UNKNOWN if value is None else Cell(f"{value:.0f}")
 
 
-def cards(value: float | None) -> Cell:
-    return UNKNOWN if value is None else Cell(f"{value:.2f}")
+def cards(value: float | None, mark: str = "") -> Cell:
+    return UNKNOWN if value is None else Cell(f"{mark}{value:.2f}")
 
 
 def percent(ratio: float | None, mark: str = "") -> Cell:
@@ -70,6 +74,24 @@ def busy(figures: Figures) -> Cell:
     return Cell(shown, "bold red" if is_unused else "")
 
 
+def memory(figures: Figures, of: float | None = None) -> Cell:
+    shown = gib_of(figures.memory, of)
+    return (
+        Cell(f"{shown.text}+")
+        if figures.memory is not None and (figures.lacks_nodes or figures.lacks_memory)
+        else shown
+    )
+
+
+def estimate_mark(record: Use | CardUse) -> str:
+    """Of the exporter's busy figure. One that our reader estimates has a note beside it."""
+    return "~" * (record.source is SourceKind.DCGM)
+
+
+def card_busy(card: CardUse | None) -> Cell:
+    return percent(card.busy, estimate_mark(card)) if card else UNKNOWN
+
+
 def bar(part: float | None, of: float | None) -> Cell:
     if part is None or not of:
         return Cell("")
@@ -78,10 +100,10 @@ def bar(part: float | None, of: float | None) -> Cell:
 
 
 def legend(figures: list[Figures], any_queue_only_requested: bool = False) -> list[str]:
-    known = [each for each in figures if each.busy is not None]
+    known = [each for each in figures if (each.held, each.busy, each.memory) != (None, None, None)]
     used = {
-        "~": any(each.is_estimated for each in known),
-        "+": any(each.is_partial for each in known),
+        "~": any(each.is_estimated and each.busy is not None for each in known),
+        "+": any("+" in held(each).text + busy(each).text + memory(each).text for each in known),
         "*": any_queue_only_requested,
     }
     return ["   ".join(_MARKS[mark] for mark in _MARKS if used[mark])] if any(used.values()) else []
@@ -95,18 +117,38 @@ def remark(use: Use) -> Cell:
         return Cell("NOT HELD", "bold magenta")
     if use.has_outlived_pod:
         return Cell("POD ENDED", "bold magenta")
+    if use.busy is None and use.source is not SourceKind.READER and not use["allocator"]:
+        return Cell("no sidecar" if use.source is SourceKind.SIDECAR else "not named", "yellow")
+    if use.busy is None and use["sharing"] == Sharing.SHARED and use.source is SourceKind.DCGM:
+        return Cell("shared, not split", "yellow")
     if use.busy is None:
         is_mig = use["mig_profile"] and use["busy_basis"] == BusyBasis.UNSUPPORTED
         return Cell("n/a (MIG)" if is_mig else use["busy_basis"], "yellow")
     if use.video:
         return Cell(f"video {use.video:.0%}")
-    if use.is_holder and use.busy == 0 and (use.idle_for or use.pending_for is not None):
+    if (
+        use.is_holder
+        and use.busy == 0
+        and (use.idle_for or use.pending_for is not None or use.source is SourceKind.DCGM)
+    ):
         return Cell("IDLE", "bold red")
     if 0 < use.busy < IDLE_BELOW:
         return Cell("little use", "dim")
     if use["busy_basis"] in (BusyBasis.ESTIMATED, BusyBasis.INSTANCE):
         return Cell(use["busy_basis"], "dim")
     return Cell("declared" if use["held_basis"] == "declared" else "", "dim")
+
+
+def is_profiled(use: Use) -> bool:
+    return use.tensor is not None or use.sm is not None
+
+
+def profiling_data(use: Use) -> dict[str, object]:
+    return {"tensorActivity": rounded(use.tensor), "smActivity": rounded(use.sm)}
+
+
+def source_data(used: Collection[SourceKind]) -> dict[str, object]:
+    return {"source": ",".join(kind for kind in SourceKind if kind in used) or None}
 
 
 def use_data(use: Use) -> dict[str, object]:
@@ -128,6 +170,8 @@ def use_data(use: Use) -> dict[str, object]:
         "busyBasis": use["busy_basis"],
         "encoderUtilization": rounded(use.encoder),
         "decoderUtilization": rounded(use.decoder),
+        "source": use.source.value,
+        **(profiling_data(use) if is_profiled(use) else {}),
     }
 
 

@@ -8,9 +8,9 @@ from gpuledger.cli.render.cards import card_data
 from gpuledger.cli.render.formatting import NA
 from gpuledger.cli.render.output import Block, Page, Paragraph
 from gpuledger.cli.render.table import Column, Table, name, number
-from gpuledger.sources.figures import CardUse, total
+from gpuledger.sources.figures import CardUse, Figures, total
 from gpuledger.views.cards import CardRow
-from gpuledger.views.nodes import NodeRow
+from gpuledger.views.nodes import NodeRow, all_together
 
 # Arena's type and JSON key for each mode.
 _NODE_TYPES = {
@@ -36,6 +36,7 @@ def _node_summary(row: NodeRow) -> dict[str, object]:
         "cards": row.card_count,
         **formatting.figures_data(row.figures),
         "totalGPUMemory": formatting.whole(row.memory_total),
+        **formatting.source_data(row.figures.sources),
     }
 
 
@@ -59,21 +60,20 @@ def _by_node(cards: Sequence[CardRow]) -> dict[str, list[CardRow]]:
     return grouped
 
 
-def _node_totals(rows: Sequence[NodeRow]) -> Iterator[Block]:
+def _node_totals(rows: Sequence[NodeRow], sums: Figures) -> Iterator[Block]:
     nodes = [row.node for row in rows if row.node]
     slots, allocated = sum(node.slots for node in nodes), sum(row.allocated or 0 for row in rows)
     if slots:
         yield from ("", "Allocated/Total GPUs In Cluster:", f"{allocated}/{slots} ({allocated / slots:.1%})")
     if unhealthy := sum(node.unhealthy for node in nodes):
         yield from ("Unhealthy/Total GPUs In Cluster:", f"{unhealthy}/{slots} ({unhealthy / slots:.1%})")
-    if (held := total(row.held for row in rows)) is not None:
-        busy = formatting.cards(total(row.figures.busy for row in rows)).text
-        more = "+" * any(row.figures.lacks_holdings for row in rows)
-        yield f"Cards read: {sum(len(row.cards) for row in rows)}, held: {held:.2f}{more}, busy: {busy}"
-    yield from (Paragraph(line, "dim") for line in formatting.legend([row.figures for row in rows]))
+    if sums.held is not None or sums.busy is not None:
+        held, busy = formatting.held(sums).text, formatting.busy(sums).text
+        yield f"Cards read: {sum(len(row.cards) for row in rows)}, held: {held}, busy: {busy}"
+    yield from (Paragraph(line, "dim") for line in formatting.legend([sums, *(row.figures for row in rows)]))
 
 
-def _node_list_blocks(rows: Sequence[NodeRow], bars: bool) -> Iterator[Block]:
+def _node_list_blocks(rows: Sequence[NodeRow], sums: Figures, bars: bool) -> Iterator[Block]:
     columns = [
         name("NAME"),
         Column("IPADDRESS", can_go=True),
@@ -87,7 +87,7 @@ def _node_list_blocks(rows: Sequence[NodeRow], bars: bool) -> Iterator[Block]:
     table = bar_table(columns, bars, "BUSY/CARDS")
     for row in rows:
         node, figures = row.node, row.figures
-        use = (formatting.held(figures), formatting.busy(figures), formatting.gib_of(figures.memory, row.memory_total))
+        use = (formatting.held(figures), formatting.busy(figures), formatting.memory(figures, row.memory_total))
         add_row(
             table,
             row.name,
@@ -102,7 +102,7 @@ def _node_list_blocks(rows: Sequence[NodeRow], bars: bool) -> Iterator[Block]:
             formatting.bar(figures.busy, row.card_count),
         )
     yield table
-    yield from _node_totals(rows)
+    yield from _node_totals(rows, sums)
 
 
 def _device_table(cards: Sequence[CardRow], bars: bool) -> Table:
@@ -110,14 +110,17 @@ def _device_table(cards: Sequence[CardRow], bars: bool) -> Table:
     table = bar_table(list(map(number, titles)), bars, "BUSY")
     for each in cards:
         card: CardUse = each.card
-        allocated = total(use.memory_held for use in each.uses) if each.uses else 0
+        allocated = total(use.memory_held for use in each.uses) if each.uses or each.is_partial else 0
         memory = map(formatting.gib, (card.memory_total, allocated, card.memory))
-        figures = (formatting.percent(card.busy), formatting.cards(each.held), str(len(each.uses)))
+        held = formatting.held(Figures(each.held, lacks_holdings=each.is_partial))
+        figures = (formatting.card_busy(card), held, f"{len(each.uses)}{'+' * each.is_partial}")
         add_row(table, formatting.count(card.index), *memory, *figures, formatting.bar(card.busy, 1))
     return table
 
 
-def _node_detail_blocks(rows: Sequence[NodeRow], cards: Sequence[CardRow], bars: bool) -> Iterator[Block]:
+def _node_detail_blocks(
+    rows: Sequence[NodeRow], cards: Sequence[CardRow], sums: Figures, bars: bool
+) -> Iterator[Block]:
     by_node = _by_node(cards)
     for row in rows:
         summary, own = _node_summary(row), by_node.get(row.name, [])
@@ -154,12 +157,15 @@ def _node_detail_blocks(rows: Sequence[NodeRow], cards: Sequence[CardRow], bars:
             yield f"  Unhealthy GPUs: {formatting.count(row.node.unhealthy if row.node else None).text}"
             yield f"  Cards' worth held: {formatting.held(figures).text}, busy: {formatting.busy(figures).text}"
         yield "-" * 80
-    yield from _node_totals(rows)
+    yield from _node_totals(rows, sums)
 
 
-def nodes_page(rows: Sequence[NodeRow], cards: Sequence[CardRow], details: bool, bars: bool = False) -> Page:
+def nodes_page(
+    rows: Sequence[NodeRow], cards: Sequence[CardRow], details: bool, bars: bool = False, may_lack_nodes: bool = False
+) -> Page:
+    sums = all_together(rows, may_lack_nodes)
     return Page(
-        lambda: _node_detail_blocks(rows, cards, bars) if details else _node_list_blocks(rows, bars),
+        lambda: _node_detail_blocks(rows, cards, sums, bars) if details else _node_list_blocks(rows, sums, bars),
         lambda: _node_data(rows, cards),
         [key for key in _node_summary(NodeRow("", None, [], [], None)) if key != "description"],
         lambda: map(_node_summary, rows),

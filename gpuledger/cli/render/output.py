@@ -21,6 +21,7 @@ from gpuledger.errors import GpuledgerError
 T = TypeVar("T")
 
 REFRESH_SECONDS = 2
+DATA_FORMS = ("json", "yaml", "csv")
 # A spreadsheet runs a cell that begins with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

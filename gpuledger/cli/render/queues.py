@@ -21,6 +21,7 @@ def _queue_data(row: QueueRow) -> dict[str, object]:
         "pendingGPUs": row.pending,
         "oldestPendingTimestamp": formatting.whole(row.oldest_pending),
         **formatting.figures_data(row.figures),
+        **formatting.source_data(row.figures.sources),
     }
 
 
@@ -62,6 +63,9 @@ _QUEUE_COLUMNS = (
     "heldGPUs",
     "busyGPUs",
     "usedGPUMemory",
+    "source",
+    "estimated",
+    "partial",
 )
 
 

@@ -1,6 +1,6 @@
 """dcgm-exporter's cards as samples of our own metrics. A figure that is not known has no sample. Pure."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from gpuledger.sources.dcgm.fields import Field
 from gpuledger.sources.dcgm.known_pods import KnownPod, PodDirectory
 from gpuledger.sources.dcgm.labels import Device, Holder, index_of, model_of
 from gpuledger.sources.dcgm.latest import DeviceReading, ExporterCard
+from gpuledger.sources.dcgm.listed_pods import ListedPods
 from gpuledger.sources.dcgm.sharing import AT_WORK, NodeEvidence, Tenancy
 from gpuledger.sources.figures import SOURCE_LABEL, Labels, Sample
 from gpuledger.workloads.identity import Identity
@@ -92,10 +93,18 @@ def _card_samples(card: ExporterCard, parts: Sequence[_Part]) -> Iterator[tuple[
     yield from _samples(labels | described | {"busy_basis": _busy_basis(busy)}, {Metric.CARD_INFO: 1})
 
 
-def container_labels(pod: KnownPod, container: str) -> ContainerLabels:
+def _container_labels(pod: KnownPod, container: str) -> ContainerLabels:
     who = pod.identity
     named = who.job, who.kind, who.role, who.scheduler, who.queue, who.user
     return ContainerLabels(pod.node, pod.namespace, pod.name, pod.uid, container, *named)
+
+
+def unseen_labels(pod: KnownPod, container: str) -> dict[str, str]:
+    """Of the info of a container that is known to run, and for which there is no figure and no card."""
+    return _container_labels(pod, container)._asdict() | {
+        "app_id": pod.identity.app_id,
+        "busy_basis": _busy_basis(None),
+    }
 
 
 def _pod_of(holder: Holder, card: ExporterCard, directory: PodDirectory) -> KnownPod:
@@ -131,7 +140,7 @@ def _holder_samples(
     for (holder, profile, sharing), own in held.items():
         pod, figures = _pod_of(holder, card, directory), _own_figures(own) if sharing is Sharing.EXCLUSIVE else {}
         holding = HoldingLabels(card.uuid, profile, sharing, Allocator.DRA if holder.claim else Allocator.DEVICE_PLUGIN)
-        labels = container_labels(pod, holder.container)._asdict() | holding._asdict()
+        labels = _container_labels(pod, holder.container)._asdict() | holding._asdict()
         described = {
             "app_id": pod.identity.app_id,
             "team": pod.identity.team,
@@ -142,6 +151,27 @@ def _holder_samples(
         }
         yield from _samples(labels, figures)
         yield from _samples(labels | described, {Metric.INFO: 1})
+
+
+def _unnamed_samples(running: Iterable[KnownPod], parts: Sequence[_Part]) -> Iterator[tuple[Metric, Sample]]:
+    """For the containers that ask for more devices than the exporter names them on."""
+    named = Counter(name for part in parts for name in {each[:3] for each in part.reading.holders})
+    sharers = {each[:3] for part in parts if part.tenancy is Tenancy.SHARED for each in part.reading.holders}
+    for pod in running:
+        for container, amounts in pod.requests.items():
+            name = pod.namespace, pod.name, container
+            if name not in sharers and named[name] < sum(amounts.values()):
+                yield from _samples(unseen_labels(pod, container), {Metric.INFO: 1})
+
+
+def _running(cards: Sequence[ExporterCard], directory: PodDirectory, moment: float) -> list[KnownPod]:
+    """On the node of these cards."""
+    running = directory.running(cards[0].exporter.cluster, cards[0].node, moment, moment)
+    if isinstance(directory, ListedPods):
+        return running
+    ended = {pod for card in cards for each in card.readings.values() for pod in each.former_pods}
+    ended -= {holder[:2] for card in cards for holder in card.holders}
+    return [pod for pod in running if (pod.namespace, pod.name) not in ended]
 
 
 def _is_nameless(cards: Iterable[ExporterCard]) -> bool:
@@ -162,15 +192,18 @@ def as_ours(cards: Sequence[ExporterCard], directory: PodDirectory, now: float) 
         evidence = NodeEvidence(
             {device: index_of(card.labels) for card in own for device in card.readings or [Device(card.uuid)]},
             {(holder.namespace, holder.pod) for card in own for holder in card.holders},
-            directory.running(cluster, node, moment, moment),
+            _running(own, directory, now),
             directory.advertised(cluster, node, moment),
             cluster in nameless,
         )
         health = {Metric.READER_INFO: 1, Metric.READER_LAST_READING_AGE: max(now - moment, 0)}
-        samples = list(_samples({"node": node}, health))
+        samples, every_part = list(_samples({"node": node}, health)), []
         for card in own:
             parts = _parts(card, evidence)
             samples += (*_card_samples(card, parts), *_holder_samples(card, parts, directory))
+            every_part += parts
+        if not isinstance(directory, ListedPods):  # or the views have those pods from the cluster
+            samples += _unnamed_samples(evidence.running, every_part)
         for metric, sample in samples:
             found[metric.value].append(sample)
     return found

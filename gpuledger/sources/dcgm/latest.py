@@ -22,6 +22,7 @@ _MISSED_SCRAPE = 5
 _MINUTE = 60
 # Remote write delivers a scrape in parts, and a second scrape job has a time of its own.
 _STILL_COUNTS = 65
+_LINGERS = 150  # seconds for which kube-state-metrics' series may still show a pod that has ended
 _MEANS = tuple(each for each in Field if each.most == 1)
 
 
@@ -59,6 +60,7 @@ class DeviceReading:
     holders: set[Holder] = field(default_factory=set)
     values: dict[Field, float] = field(default_factory=dict)  # one that the exporter did not give is missing
     is_taken_in_turns: bool = False
+    former_pods: set[tuple[str, str]] = field(default_factory=set)  # named lately, and no longer
 
     def busy(self, device: Device) -> float | None:
         """Of the device's own time."""
@@ -144,8 +146,11 @@ def _reading(traces: Sequence[_Trace], lead: _Trace) -> DeviceReading | None:
     best = {each.field: each for each in sorted(filter(counts, traces), key=rank)}
     values = {name: value for name, each in best.items() if (value := each.value) is not None}
     own = [each for each in traces if each.exporter.job == lead.exporter.job]
-    has_others = any(each.holder and each.holder[:3] not in named for each in own)
-    return DeviceReading(holders, values, has_others and take_turns(_named_alone(own)))
+    others = [each for each in own if each.holder and each.holder[:3] not in named]
+    if others and take_turns(_named_alone(own)):
+        return DeviceReading(holders, values, is_taken_in_turns=True)
+    former = {each.holder[:2] for each in others if each.holder and each.last > lead.last - _LINGERS}
+    return DeviceReading(holders, values, former_pods=former)
 
 
 def _card(traces: Sequence[_Trace]) -> ExporterCard:

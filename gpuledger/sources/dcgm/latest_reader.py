@@ -39,10 +39,12 @@ def _among(label: str, values: Collection[str] | None) -> str:
     return matchers({}, one_of(label, sorted(values))) if values and len(values) <= _MOST_NAMED else ""
 
 
-def read_exporters(store: Prometheus, cluster_label: str, instances: Collection[str] | None = None) -> ExporterState:
+def read_exporters(
+    store: Prometheus, cluster_label: str, instances: Collection[str] | None = None, fields: Iterable[Field] = FIELDS
+) -> ExporterState:
     """Of all of them, or of at least these `instances`."""
     among = _among("instance", instances)
-    spelled = {spelling.name: (each, spelling) for each in FIELDS for spelling in each.spellings}
+    spelled = {spelling.name: (each, spelling) for each in fields for spelling in each.spellings}
     # Raw samples do not show that a target was marked stale, and this does. It also saves asking for unused names.
     counts = (f'label_replace(count by (job,instance) ({name}),"name","{name}","","")' for name in spelled)
     (live,) = store.present(" or ".join(counts))
