@@ -7,8 +7,13 @@ from gpuledger.audit.evidence import short
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import ALLOCATED, HOLDER, REPLICATED, grouped, holders
 from gpuledger.audit.queries import CARD, NOT_MIG, bracketed, highest, series
+from gpuledger.audit.support import (
+    NO_ALLOCATIONS,
+    ONLY_THE_REQUEST,
+)
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.promql import one_of
 from gpuledger.sources.snapshot import Snapshot
 
@@ -40,6 +45,7 @@ def _replicas_sieve(limits: Thresholds) -> str:
 REPLICAS_SAME_CARD = Rule(
     replicas_same_card,
     name="replicas-same-card",
+    sources={SourceKind.SIDECAR: ONLY_THE_REQUEST, SourceKind.DCGM: NO_ALLOCATIONS},
     severities=(Severity.HIGH,),
     finds="A container asked for several GPUs, and got two or more replicas of the same card.",
     history=(_replicas_query,),
@@ -90,6 +96,7 @@ def _double_sieve(limits: Thresholds) -> str:
 DOUBLE_ALLOCATED = Rule(
     double_allocated,
     name="double-allocated",
+    sources={SourceKind.SIDECAR: ONLY_THE_REQUEST, SourceKind.DCGM: NO_ALLOCATIONS},
     severities=(Severity.CRITICAL,),
     finds="The device plugin and DRA both gave out the same card.",
     history=(_double_query,),

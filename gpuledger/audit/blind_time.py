@@ -9,6 +9,7 @@ from gpuledger.sources.sightings import MINUTE, SIDECARS_ONLY, STALLED, MinuteRu
 
 NOT_SCRAPED, READER_DOWN, NO_READER, NO_DATA = "not scraped", "reader down", "no reader", "no data"
 ANY_NODE = ""
+BRIEF = 300  # seconds. A new pod is not seen at once, and a scrape can be missed
 _SETTING_UP = 900  # a new node pulls images and installs its driver
 _PASSING = 120  # a problem that is over so soon, such as a restart of the kubelet
 

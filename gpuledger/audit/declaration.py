@@ -1,9 +1,11 @@
 """What a rule is made of: its judge, the same condition in PromQL, and its row in the manual."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from gpuledger.audit.findings import Observation, Severity, Thresholds
+from gpuledger.audit.support import SUPPORTED, Support, unsupported
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
 
@@ -58,3 +60,13 @@ class Rule(NamedTuple):
     endings: Callable[[Thresholds, Looks], str] | None = None
     # The holders that it might find, if their reader had run for longer.
     undecided: Callable[[Snapshot, Thresholds], Iterator[Use]] | None = None
+    sources: Mapping[SourceKind, Support] = {}  # each but the node readers, unless it reads no metrics
+
+    @property
+    def reads_metrics(self) -> bool:
+        return self.needs in ("uses", "stalled")
+
+    def support(self, source: SourceKind) -> Support:
+        if source is SourceKind.READER or not self.reads_metrics:
+            return SUPPORTED
+        return self.sources.get(source) or unsupported("it needs a node reader")

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 
-from gpuledger.audit.findings import Finding
+from gpuledger.audit.findings import Finding, Severity, Subject
+from gpuledger.sources.snapshot import Snapshot
 
 UNTIL = "gpuledger.io/exempt-until"
 RULES = "gpuledger.io/exempt-rules"
@@ -35,6 +36,10 @@ def exempt_until(finding: Finding, annotations: Annotations, now: float) -> str:
         if (_expiry(found.get(UNTIL, "")) or 0) > now and (not rules or finding.rule in rules):
             return found[UNTIL]
     return ""
+
+
+def is_exempt(rule: str, subject: Subject, present: Snapshot) -> bool:
+    return bool(exempt_until(Finding(rule, Severity.INFO, subject, "", "", 0), present.annotations, present.moment))
 
 
 def unreadable(annotations: Annotations) -> Iterator[str]:

@@ -5,7 +5,10 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from gpuledger.cluster.pods import PodView
     from gpuledger.sources.figures import Use
+
+CLUSTER = "cluster"  # the source of a finding that rests on no metric
 
 
 class Severity(StrEnum):
@@ -49,6 +52,10 @@ class Subject(NamedTuple):
     def of(cls, use: "Use") -> "Subject":
         return cls(*(use[label] for label in cls._fields))
 
+    @classmethod
+    def of_pod(cls, pod: "PodView") -> "Subject":
+        return cls(pod.node, "", pod.meta.namespace, pod.meta.name, "", pod.identity.kind, pod.identity.job)
+
 
 class Observation(NamedTuple):
     """What a rule returns."""
@@ -66,6 +73,7 @@ class Finding(NamedTuple):
     evidence: str
     fix: str
     last_seen: float
+    source: str = "gpuledger"  # a SourceKind, or CLUSTER
 
 
 class Unchecked(NamedTuple):

@@ -8,8 +8,12 @@ from gpuledger.audit.declaration import Alert, Looks, Rule
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import HOLDER, holders, may_have_lasted, or_continuing, trespassers, trespassers_query
 from gpuledger.audit.queries import CONTAINER, bracketed, lines, series
+from gpuledger.audit.support import (
+    SUPPORTED,
+)
 from gpuledger.durations import format_age
 from gpuledger.metrics import Metric
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.selectors import later
 from gpuledger.sources.snapshot import Snapshot, holding_of
@@ -86,6 +90,7 @@ def _endings(limits: Thresholds, looks: Looks) -> str:
 LOW_USE = Rule(
     low_use,
     name="low-use",
+    sources={SourceKind.SIDECAR: SUPPORTED, SourceKind.DCGM: SUPPORTED},
     severities=(Severity.WARNING,),
     finds="A container has held a card, or a part of one, for long, and has used little of what it held. If it is idle "
     "now, the finding is `idle-holder`.",

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from gpuledger.audit.queries import USE, bracketed, highest, series
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.workloads.frameworks import PLACEHOLDER
@@ -42,13 +43,23 @@ def holders(snapshot: Snapshot) -> list[Use]:
     return [use for use in snapshot.uses or () if use.is_holder and use.info and not use.is_placeholder]
 
 
+def pod_starts(snapshot: Snapshot) -> Callable[[Use], float | None]:
+    """dcgm-exporter may give no UID."""
+    pods = snapshot.pods if snapshot.pods and snapshot.uses else []
+    by_uid = {pod.meta.uid: pod.started for pod in pods}
+    by_name = {(pod.meta.namespace, pod.meta.name): pod.started for pod in pods}
+    return lambda use: by_uid.get(use["pod_uid"]) if use["pod_uid"] else by_name.get((use["namespace"], use["pod"]))
+
+
 def may_have_lasted(snapshot: Snapshot, seconds: float) -> Callable[[Use], bool]:
-    """Whether a holder's pod can be that old, and older than its reader."""
-    starts = {pod.meta.uid: pod.started for pod in snapshot.pods or ()} if snapshot.uncounted else {}
+    """Whether a holder's pod can be that old, and older than its node reader."""
+    start_of = pod_starts(snapshot)
 
     def may_have(use: Use) -> bool:
-        started = starts.get(use["pod_uid"])
-        return not started or (snapshot.moment - started >= seconds and started < snapshot.lives[use["node"]].started)
+        if not (started := start_of(use)):
+            return True
+        is_older = use.source is not SourceKind.READER or started < snapshot.lives[use["node"]].started
+        return is_older and snapshot.moment - started >= seconds
 
     return may_have
 

@@ -1,21 +1,28 @@
 """The list of rules, and the run of them over snapshots."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
 from gpuledger.audit import allocation_rules, low_use_rule, setup_rules, sharing_rules, trespass_rules, waste_rules
-from gpuledger.audit.blind_time import ANY_NODE, BlindTime, blind_hours, blinds
+from gpuledger.audit.blind_time import ANY_NODE, BlindTime, blind_hours
+from gpuledger.audit.by_source import findings_of
 from gpuledger.audit.continuity import continued
+from gpuledger.audit.coverage import BlindSpots, first_few
 from gpuledger.audit.declaration import NoHistory, Rule
-from gpuledger.audit.exemptions import exempt_until
-from gpuledger.audit.findings import Finding, Severity, Subject, Thresholds, Unchecked
-from gpuledger.sources.sightings import STALLED, STALLED_AFTER
+from gpuledger.audit.exemptions import exempt_until, is_exempt
+from gpuledger.audit.findings import Finding, Subject, Thresholds, Unchecked
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.wording import some
 
 _IDLE, _LOW_USE = waste_rules.IDLE_HOLDER.name, low_use_rule.LOW_USE.name
-_MOST_NODES = 10  # in a sentence
+_COUNTED = {
+    SourceKind.READER: "what was counted since a reader restart",
+    SourceKind.SIDECAR: "what was counted since a sidecar restart",
+    SourceKind.DCGM: "what Prometheus has of dcgm-exporter without a gap",
+}
 
 RULES: dict[str, Rule] = {
     rule.name: rule
@@ -44,60 +51,36 @@ class Verdict:
     exempted: list[tuple[Finding, str]] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     blind: list[BlindTime] = field(default_factory=list)
+    sources: set[SourceKind] = field(default_factory=set)
 
 
 def _findings(snapshot: Snapshot, rules: Collection[str], limits: Thresholds) -> Iterator[Finding]:
     for name in rules:
         if snapshot.only_for in ("", name) and getattr(snapshot, RULES[name].needs) is not None:
-            yield from (Finding(name, *seen, snapshot.moment) for seen in RULES[name].judge(snapshot, limits))
+            yield from findings_of(name, RULES[name], snapshot, limits)
 
 
-def _first_nodes(nodes: list[str]) -> str:
-    more = f" and {len(nodes) - _MOST_NODES} more" if len(nodes) > _MOST_NODES else ""
-    return ", ".join(nodes[:_MOST_NODES]) + more
-
-
-def _blind_spots(snapshot: Snapshot) -> str:
-    """Where a clean result would only mean that nothing could be seen."""
-    expected = {node.name for node in snapshot.nodes or () if node.has_gpus}
-    expected |= {pod.node for pod in snapshot.pods or () if pod.is_allocated and pod.devices}
-    spots = [f"{node} (no reader)" for node in sorted(expected - snapshot.readers.keys())]
-    for node, reader in sorted(snapshot.readers.items()):
-        if reader.is_sidecar:
-            spots.append(f"{node} (sidecars only)")
-        elif problems := list(filter(blinds, reader.problems)):
-            spots.append(f"{node} ({', '.join(problems)})")
-        elif reader.reading_age > STALLED_AFTER:
-            spots.append(f"{node} ({STALLED})")
-    return f"not on {_first_nodes(spots)}" if spots else ""
-
-
-def _unchecked(snapshot: Snapshot, rules: Collection[str], reasons: dict[str, str]) -> Iterator[Unchecked]:
-    blind = _blind_spots(snapshot)
+def _unchecked(
+    snapshot: Snapshot, rules: Collection[str], reasons: dict[str, str], namespace: str
+) -> Iterator[Unchecked]:
+    spots = BlindSpots(snapshot, namespace)
     for name in rules:
         needs = RULES[name].needs
         if getattr(snapshot, needs) is None:
             # Prometheus is optional, unless the rule that needs it is the only one asked for.
             yield Unchecked(name, reasons[needs], needs != "stalled" or len(rules) == 1)
-        elif needs in ("uses", "stalled") and blind:
-            yield Unchecked(name, blind)
+        elif RULES[name].reads_metrics:
+            yield from (Unchecked(name, reason) for reason in spots.gaps(name, RULES[name]))
 
 
 def _not_yet(present: Snapshot, rules: Collection[str], limits: Thresholds, namespace: str) -> Iterator[Unchecked]:
     for name in rules:
-        undecided = RULES[name].undecided
-        titles = {
-            use.title
-            for use in (undecided(present, limits) if undecided else ())
-            if namespace in ("", use["namespace"])
-            and not exempt_until(
-                Finding(name, Severity.INFO, Subject.of(use), "", "", 0), present.annotations, present.moment
-            )
-        }
-        if titles:
-            reason = (
-                f"cannot be checked yet for {some(list(titles))}: older than what was counted since a reader restart"
-            )
+        undecided, titles = RULES[name].undecided, defaultdict(set)
+        for use in undecided(present, limits) if undecided else ():
+            if namespace in ("", use["namespace"]) and not is_exempt(name, Subject.of(use), present):
+                titles[use.source].add(use.title)
+        for source, own in titles.items():
+            reason = f"cannot be checked yet for {some(list(own))}: older than {_COUNTED[source]}"
             # To fail for `low-use` would be to fail for hours after every upgrade.
             yield Unchecked(name, reason, is_failure=name != _LOW_USE or len(rules) == 1)
 
@@ -109,8 +92,9 @@ def _latest(
     for snapshot in chain(map(continued, past), [present]):
         # Low use is judged on all that is known of a holder, so a later count takes the place of an earlier one.
         for use in snapshot.uses or () if snapshot.only_for in ("", _LOW_USE) else ():
-            if use.held and use.held_seconds is not None:
-                latest.pop((_LOW_USE, Subject.of(use), ""), None)
+            key = _LOW_USE, Subject.of(use), ""
+            if use.held and use.held_seconds is not None and key in latest and latest[key].source == use.source:
+                del latest[key]
         for finding in _findings(snapshot, rules, limits):
             # A node can have several setup findings. Any other is one finding, however its figures moved.
             is_setup = RULES[finding.rule].needs == "nodes"
@@ -130,7 +114,10 @@ def audit(
 ) -> Verdict:
     """`reasons` says why each missing field of the snapshot is missing. `past` comes in order of time."""
     present = continued(present)
-    verdict = Verdict(unchecked=[*_unchecked(present, rules, reasons), *_not_yet(present, rules, limits, namespace)])
+    verdict = Verdict(
+        unchecked=[*_unchecked(present, rules, reasons, namespace), *_not_yet(present, rules, limits, namespace)]
+    )
+    verdict.sources = {each.source for each in (*present.readers.values(), *(present.uses or ()))}
     found = _latest(present, past, rules, limits)
     for finding in sorted(found, key=lambda each: (each.severity.rank, each.rule, each.subject)):
         if until := exempt_until(finding, present.annotations, present.moment):
@@ -165,7 +152,7 @@ def unchecked_when_blind(rules: Collection[str], times: Iterable[BlindTime]) -> 
     spots = [
         f"{hours:.2f} h on {'any node' if node == ANY_NODE else node}" for node, hours in blind_hours(times).items()
     ]
-    return [Unchecked(name, f"blind for {_first_nodes(spots)}") for name in of_metrics(rules) if spots]
+    return [Unchecked(name, f"blind for {first_few(spots)}") for name in of_metrics(rules) if spots]
 
 
 def of_counts(rules: Collection[str]) -> list[str]:

@@ -5,7 +5,13 @@ from collections.abc import Collection
 from gpuledger.audit.declaration import Looks, NoHistory
 from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.rules import RULES
+from gpuledger.audit.support import Reach
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.episodes import EpisodeSearch
+
+
+def with_a_past_in(source: SourceKind, rules: Collection[str]) -> list[str]:
+    return [name for name in rules if RULES[name].support(source).reach in (Reach.FULLY, Reach.PARTLY)]
 
 
 def episode_searches(rules: Collection[str], limits: Thresholds) -> list[EpisodeSearch]:

@@ -104,7 +104,7 @@ CONFIG_DRIFT = Rule(
 def missed_webhook(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
     admission = snapshot.admission
     for pod in snapshot.pods or ():
-        subject = Subject(pod.node, "", pod.meta.namespace, pod.meta.name, "", pod.identity.kind, pod.identity.job)
+        subject = Subject.of_pod(pod)
         recorded, asked = pod.meta.annotations.get(COUNT_KEY), pod.request.demand.devices
         if admission.was_missed_by(pod):
             fix = "run `gpuledger doctor`; its use is recorded all the same"

@@ -7,8 +7,14 @@ from gpuledger.audit.evidence import gib
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import HOLDER, REPLICATED, grouped, holders
 from gpuledger.audit.queries import CARD, JOB, NOT_MIG, USE, bracketed, highest, lines, lowest, series, summed
+from gpuledger.audit.support import (
+    NO_SPLIT,
+    ONLY_THE_REQUEST,
+    SUPPORTED,
+)
 from gpuledger.metrics import Metric
 from gpuledger.schema import BusyBasis
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import CardUse, Use
 from gpuledger.sources.promql import one_of
 from gpuledger.sources.snapshot import Snapshot
@@ -43,10 +49,13 @@ def memory_over_share(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observ
             evidence = f"uses {gib(used)}, {used / part:.1f}x its {gib(part)}"
             if card.memory is not None and card.memory_total:
                 evidence += f"; {gib(card.memory_total - card.memory)} free"
+            unseen = "whoever is scheduled there next"
+            if holdings[0].source is SourceKind.SIDECAR:
+                unseen = "any pod on the card that has no sidecar"
             yield Observation(
                 Severity.HIGH if at_risk else Severity.WARNING,
                 Subject.of(max(holdings, key=lambda use: use.memory or 0)),
-                f"{evidence}; at risk: {', '.join(at_risk) or 'whoever is scheduled there next'}",
+                f"{evidence}; at risk: {', '.join(at_risk) or unseen}",
                 "cap its memory in the framework, or move it to MIG or MPS, which enforce a limit",
             )
 
@@ -72,6 +81,7 @@ def _memory_sieve(limits: Thresholds) -> str:
 MEMORY_OVER_SHARE = Rule(
     memory_over_share,
     name="memory-over-share",
+    sources={SourceKind.SIDECAR: SUPPORTED, SourceKind.DCGM: NO_SPLIT},
     severities=(Severity.HIGH, Severity.WARNING),
     finds="A pod on a shared card uses more than its share of the memory. It is a warning if the pod is alone there.",
     thresholds=("memory_factor",),
@@ -166,6 +176,7 @@ def _compute_sieve(limits: Thresholds) -> str:
 COMPUTE_OVER_SHARE = Rule(
     compute_over_share,
     name="compute-over-share",
+    sources={SourceKind.SIDECAR: SUPPORTED, SourceKind.DCGM: NO_SPLIT},
     severities=(Severity.WARNING,),
     finds=f"On a saturated card, a container takes far more than its share, and at least {SAMPLING_MARGIN:.0%} of the "
     "card more. A busy container of another job gets less than its own share.",
@@ -213,6 +224,7 @@ def _hidden_sieve(limits: Thresholds) -> str:
 HIDDEN_SHARING = Rule(
     hidden_sharing,
     name="hidden-sharing",
+    sources={SourceKind.SIDECAR: ONLY_THE_REQUEST, SourceKind.DCGM: NO_SPLIT},
     severities=(Severity.WARNING,),
     finds=f"A busy container asked for a plain `{WHOLE_GPU}`, with no selector for sharing. It got a replica of a "
     f"saturated card, and other jobs take at least {CONTENDING:.0%} of that card.",

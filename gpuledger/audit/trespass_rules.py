@@ -18,9 +18,16 @@ from gpuledger.audit.parties import (
     trespassers_sieve,
 )
 from gpuledger.audit.queries import CARD, CONTAINER, bracketed, highest, lines, series, summed
+from gpuledger.audit.support import (
+    NO_PROCESSES,
+    ONLY_ITS_POD,
+    ONLY_THE_REQUEST,
+    Reach,
+)
 from gpuledger.durations import format_age
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
 
@@ -100,6 +107,7 @@ def _unallocated_sieve(limits: Thresholds) -> str:
 UNALLOCATED_USE = Rule(
     unallocated_use,
     name="unallocated-use",
+    sources={SourceKind.SIDECAR: ONLY_ITS_POD._replace(reach=Reach.PARTLY), SourceKind.DCGM: NO_PROCESSES},
     severities=(Severity.HIGH,),
     finds="A container uses a card, and holds no GPU. Or a busy process is outside any pod, or its pod has ended.",
     thresholds=("busy",),
@@ -148,6 +156,7 @@ def _wrong_device_sieve(limits: Thresholds) -> str:
 WRONG_DEVICE = Rule(
     wrong_device,
     name="wrong-device",
+    sources={SourceKind.SIDECAR: ONLY_THE_REQUEST, SourceKind.DCGM: NO_PROCESSES},
     severities=(Severity.HIGH,),
     finds="A container holds one card, and uses a different one.",
     history=(_past_wrong_device_query,),
@@ -195,6 +204,7 @@ def _stranded_sieve(limits: Thresholds) -> str:
 STRANDED_MEMORY = Rule(
     stranded_memory,
     name="stranded-memory",
+    sources={SourceKind.SIDECAR: ONLY_ITS_POD, SourceKind.DCGM: NO_PROCESSES},
     severities=(Severity.HIGH,),
     finds="Memory is in use, and belongs to no holder. The cause is a process whose pod has ended, a process outside "
     "any pod, or a leak.",

@@ -16,13 +16,21 @@ from gpuledger.audit.parties import (
     trespassers_query,
 )
 from gpuledger.audit.queries import CARD, CONTAINER, JOB, SIEVED, USE, bracketed, highest, lines, series
+from gpuledger.audit.support import (
+    SUPPORTED,
+    Reach,
+    Support,
+    unsupported,
+)
 from gpuledger.durations import format_age
 from gpuledger.metrics import Metric
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.selectors import later
 from gpuledger.sources.snapshot import Snapshot, holding_of
 
 NEAR_FULL = 0.95
+_BY_THE_PODS = Support(Reach.FROM_THE_CLUSTER, "only a node reader or the cluster itself says that a pod is Pending")
 
 
 def idle_holder(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
@@ -33,7 +41,9 @@ def idle_holder(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]
             if use.idle_for is None or use.idle_for < limits.idle_for or use.container in elsewhere:
                 continue
             state = f"holding {gib(use.memory)}" if use.memory else "it has closed the card"
-            if not use.processes and use.last_used is None:
+            if use.source is SourceKind.DCGM:  # which does not see processes
+                state = f"holding {gib(use.memory)}" if use.memory else "no work was seen on it"
+            elif not use.processes and use.last_used is None:
                 state = "never opened the card"
             elif use.processes and not use.memory:
                 state = "it has the card open"
@@ -80,6 +90,7 @@ def _may_be_idle(snapshot: Snapshot, limits: Thresholds) -> Iterator[Use]:
 IDLE_HOLDER = Rule(
     idle_holder,
     name="idle-holder",
+    sources={SourceKind.SIDECAR: SUPPORTED, SourceKind.DCGM: SUPPORTED},
     severities=(Severity.WARNING,),
     finds="A container holds a card and does not use it, even if the rest of its job is busy. If it uses a different "
     "card, the finding is `wrong-device`.",
@@ -107,11 +118,12 @@ def pending_holder(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observati
             waiting[use["namespace"], use["pod"]] = subject, use.pending_for, ""
     for pod in snapshot.pods or ():
         if pod.phase == "Pending" and pod.is_allocated and pod.devices and pod.started:
-            subject = Subject(pod.node, "", pod.meta.namespace, pod.meta.name, "", pod.identity.kind, pod.identity.job)
+            subject = Subject.of_pod(pod)
             if not pod.identity.is_placeholder:
                 waiting[subject.namespace, subject.pod] = subject, snapshot.moment - pod.started, pod.status
     for use in snapshot.uses or ():
-        if use.last_used and snapshot.moment - use.last_used < limits.pending_for:  # an init container is at work
+        was_used = use.last_used and snapshot.moment - use.last_used < limits.pending_for
+        if was_used or (use.source is SourceKind.DCGM and use.busy):  # an init container is at work
             waiting.pop((use["namespace"], use["pod"]), None)
     for subject, seconds, status in waiting.values():
         if seconds >= limits.pending_for:
@@ -137,6 +149,7 @@ def _pending_sieve(limits: Thresholds) -> str:
 PENDING_HOLDER = Rule(
     pending_holder,
     name="pending-holder",
+    sources={SourceKind.SIDECAR: _BY_THE_PODS, SourceKind.DCGM: _BY_THE_PODS},
     severities=(Severity.WARNING,),
     finds="A pod holds a GPU and is still Pending. No init container of it works on the card.",
     thresholds=("pending_for",),
@@ -211,6 +224,10 @@ POSSIBLY_STALLED = Rule(
     possibly_stalled,
     needs="stalled",
     name="possibly-stalled",
+    sources={
+        SourceKind.SIDECAR: SUPPORTED,
+        SourceKind.DCGM: unsupported("dcgm-exporter's usual fields have no power limit"),
+    },
     severities=(Severity.WARNING,),
     finds=f"Every GPU of a job is at least {NEAR_FULL:.0%} busy, at low power. A job that hangs looks like this.",
     thresholds=("stalled_for", "stalled_power"),

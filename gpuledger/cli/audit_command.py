@@ -2,32 +2,29 @@
 
 import time
 from collections.abc import Sequence
-from functools import partial
 
 from gpuledger.audit import exemptions
-from gpuledger.audit.blind_time import BlindTime, blind_times
 from gpuledger.audit.continuity import nodes_with_a_past
 from gpuledger.audit.findings import Severity, Thresholds, Unchecked
+from gpuledger.audit.gathering import AuditedPast, Gatherer
+from gpuledger.audit.past_coverage import merged
 from gpuledger.audit.rules import (
     RULES,
     Verdict,
     audit,
     of_counts,
-    of_metrics,
     unchecked_for,
     unchecked_in_the_past,
-    unchecked_when_blind,
 )
-from gpuledger.audit.searches import ending_queries, episode_searches
 from gpuledger.audit.waste_rules import stalled
 from gpuledger.cli.flags import AuditFlags, ConventionFlags, TargetFlags, checked
 from gpuledger.cli.render import output
 from gpuledger.cli.render.audit import audit_page
 from gpuledger.durations import parse_duration, parse_moment
 from gpuledger.errors import GpuledgerError
+from gpuledger.sources.choice import source_sentences
 from gpuledger.sources.lives import REMEMBERED
 from gpuledger.sources.session import Session
-from gpuledger.sources.snapshot import Snapshot
 from gpuledger.sources.snapshot_reader import SnapshotReader
 from gpuledger.views.nodes import node_rows
 
@@ -69,17 +66,6 @@ def _exit_status(verdict: Verdict, fail_on: str) -> int:
     return 2 if any(each.is_failure for each in verdict.unchecked) else 0
 
 
-def _past(
-    reader: SnapshotReader, since: float, rules: Sequence[str], limits: Thresholds
-) -> tuple[list[Snapshot], list[BlindTime]]:
-    past = reader.open_past(since)
-    snapshots = past.episodes(episode_searches(rules, limits), output.progress("Searching the history"))
-    if of_counts(rules):
-        shortest = min(limits.idle_for, limits.low_use_for)
-        snapshots += past.holdings(reader.snapshot, shortest, partial(ending_queries, rules, limits))
-    return sorted(snapshots, key=lambda each: each.moment), blind_times(past.seen) if of_metrics(rules) else []
-
-
 def run(target: TargetFlags, names: ConventionFlags, flags: AuditFlags) -> int:
     limits, rules = thresholds_of(flags), _chosen_rules(flags.rule)
     since = checked("--since", parse_moment, flags.since, time.time()) if flags.since else None
@@ -88,15 +74,19 @@ def run(target: TargetFlags, names: ConventionFlags, flags: AuditFlags) -> int:
     reader.read_cluster(namespace)
     refusal = reader.read_plugin_configs(flags.plugin_config) if "config-drift" in rules else ""
     reader.read_metrics(stalled(limits) if "possibly-stalled" in rules else "")
-    snapshot = reader.snapshot
+    gatherer = Gatherer(reader, rules, limits, output.progress("Searching the history"))
     if of_counts(rules) and not since:
-        reader.read_earlier_counts(nodes_with_a_past(snapshot, REMEMBERED))
-    past, blind = _past(reader, since, rules, limits) if since else ([], [])
-    verdict = audit(snapshot, rules, limits, reader.reasons, past, namespace)
+        reader.read_earlier_counts(nodes_with_a_past(reader.snapshot, REMEMBERED))
+        gatherer.count_exporters_holders()
+    past = gatherer.past(since) if since else AuditedPast()
+    snapshot = reader.snapshot
+    verdict = audit(snapshot, rules, limits, reader.reasons, past.snapshots, namespace)
     verdict.unchecked += unchecked_for(rules, reader.failures, session.take_warnings())
     if since:
-        verdict.blind = blind
-        verdict.unchecked += [*unchecked_in_the_past(rules), *unchecked_when_blind(rules, blind)]
+        verdict.blind = past.blind
+        verdict.sources |= past.sources
+        of_the_past = past.hindsight.unchecked(rules, past.blind, snapshot, namespace)
+        verdict.unchecked = merged(verdict.unchecked, [*unchecked_in_the_past(rules), *of_the_past])
     if refusal:
         verdict.unchecked.append(Unchecked("config-drift", f"not against the ConfigMap: {refusal}", is_failure=False))
     verdict.unchecked = list(dict.fromkeys(verdict.unchecked))
@@ -110,5 +100,6 @@ def run(target: TargetFlags, names: ConventionFlags, flags: AuditFlags) -> int:
     page.notes = [*reader.notes, *session.cluster_notes, *exemptions.unreadable(snapshot.annotations)]
     if flags.output == "csv":
         page.notes += [f"Unchecked: {each.rule}: {each.reason}" for each in verdict.unchecked]
+        page.notes += source_sentences(verdict.sources)
     output.show(page, flags.output)
     return _exit_status(verdict, flags.fail_on)

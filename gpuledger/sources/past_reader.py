@@ -42,8 +42,14 @@ class PastReader:
         """It gives `present` its earlier counts too. `queries` is told the step, and since when restarts matter."""
         remembered = Period(self._period.start - REMEMBERED, self._period.end)
         present.earlier = earlier_counts(self._store, remembered, None, present.lives)
+        ended = self.endings(shortest, queries, remembered.start if present.earlier else None)
+        return [replace(each, earlier=present.earlier) for each in ended]
+
+    def endings(
+        self,
+        shortest: float,
+        queries: Callable[[int, float | None], Mapping[str, str]],
+        restarts_since: float | None = None,
+    ) -> list[Snapshot]:
         step = ending_step(shortest, max(self._intervals))
-        endings = queries(step, remembered.start if present.earlier else None)
-        return [
-            replace(each, earlier=present.earlier) for each in ended_holdings(self._store, endings, self._period, step)
-        ]
+        return list(ended_holdings(self._store, queries(step, restarts_since), self._period, step))

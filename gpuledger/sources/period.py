@@ -34,13 +34,22 @@ class Period(NamedTuple):
         return f"last_over_time({selector}[{LOOKBACK}s] offset {self.seconds}s)"
 
 
-def first_data(prometheus: QueryStore, period: Period) -> float:
-    """The first moment of the period that a reader reported on. Raises an error if there is none."""
+def first_round(prometheus: QueryStore, period: Period) -> float | None:
+    """The first moment of the period that a reader reported on."""
     found = prometheus.at(period.end).instant(f"min(min_over_time({ROUND_TIME}[{period.seconds}s]))")
-    if not found:
-        span = f"{format_moment(period.start)} and {format_moment(period.end)}"
-        raise GpuledgerError(f"{prometheus.name} has no gpuledger data between {span}{retention_remark(prometheus)}")
-    return found[0].value
+    return found[0].value if found else None
+
+
+def no_data(prometheus: QueryStore, period: Period, whose: str) -> GpuledgerError:
+    span = f"{format_moment(period.start)} and {format_moment(period.end)}"
+    return GpuledgerError(f"{prometheus.name} has no {whose} data between {span}{retention_remark(prometheus)}")
+
+
+def first_data(prometheus: QueryStore, period: Period) -> float:
+    """As `first_round`, but it raises an error if there is none."""
+    if (first := first_round(prometheus, period)) is None:
+        raise no_data(prometheus, period, "gpuledger")
+    return first
 
 
 def retention_remark(prometheus: QueryStore) -> str:

@@ -79,10 +79,15 @@ def _scraping(store: QueryStore, period: Period) -> list[MinuteRun]:
 
 
 def read_sightings(
-    store: QueryStore, period: Period, first_data: float, created: dict[str, float | None] | None, gpu_nodes: set[str]
+    store: QueryStore,
+    period: Period,
+    first_data: float | None,
+    created: dict[str, float | None] | None,
+    gpu_nodes: set[str],
 ) -> Sightings:
     seen = Sightings(period, created=created, gpu_nodes=gpu_nodes)
-    _read_minutes(store, seen, first_data)
+    if first_data is not None:
+        _read_minutes(store, seen, first_data)
     silences = [(node, each) for node in seen.runs for each in seen.silences(node)]
     # Whether it is still the same machine.
     renewed = {

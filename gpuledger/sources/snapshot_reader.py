@@ -7,14 +7,17 @@ from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.listing import load_nodes, webhook_configuration
 from gpuledger.cluster.plugin_config import PluginPods
 from gpuledger.cluster.setup import Admission
-from gpuledger.durations import format_moment
 from gpuledger.errors import GpuledgerError
+from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.figures import read_cards, read_uses
 from gpuledger.sources.lives import REMEMBERED, earlier_counts, read_lives
+from gpuledger.sources.open_past import OpenPast
 from gpuledger.sources.past_reader import PastReader
 from gpuledger.sources.past_snapshots import stalled_series
-from gpuledger.sources.period import LATE_DATA, Period, first_data
+from gpuledger.sources.period import LATE_DATA, Period, first_round
+from gpuledger.sources.prometheus import Prometheus
 from gpuledger.sources.session import Session
+from gpuledger.sources.sidecar_store import sidecar_store, sidecars_past
 from gpuledger.sources.sightings_reader import read_sightings
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.workloads.kinds import NAMESPACE, NODE
@@ -29,12 +32,20 @@ def _refusal(error: ApiError) -> str:
     return str(error)
 
 
+def _first_of_ours(store: Prometheus, period: Period) -> float | None:
+    first = first_round(store, period)
+    if first is None or first > period.start + LATE_DATA:
+        return min(filter(None, (first, first_round(sidecar_store(store), period))), default=None)
+    return first
+
+
 class SnapshotReader:
     """A part that may not be read is not an error. It stays None in the snapshot, and `reasons` says why."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._plugin_pods = session, PluginPods()
-        self.snapshot = Snapshot(time.time())
+        self.snapshot, self.choice = Snapshot(time.time()), session.choice
+        self.cluster_label = session.target.cluster_label
         self.reasons = {"pods": _NO_CLUSTER, "nodes": _NO_CLUSTER, "stalled": "it needs Prometheus"}
         self.notes: list[str] = []
         self.failures: dict[str, str] = {}  # of the queries for the snapshot's `stalled` and `earlier`
@@ -90,6 +101,8 @@ class SnapshotReader:
         try:
             if stall_query and (prometheus := self._session.cluster_prometheus):
                 snapshot.stalled = stalled_series(prometheus, stall_query)
+                if any(use.source is SourceKind.SIDECAR for use in snapshot.uses):
+                    snapshot.stalled |= stalled_series(sidecar_store(prometheus), stall_query)
         except ApiError as error:
             snapshot.stalled, self.failures["stalled"] = set(), str(error)
 
@@ -111,15 +124,18 @@ class SnapshotReader:
             Meta.of(node).name: timestamp(text(node, "metadata", "creationTimestamp")) for node in client.list(NODE)
         }
 
-    def open_past(self, since: float) -> PastReader:
-        whole = self._session.need_prometheus("--since")
+    def open_past(self, since: float) -> OpenPast:
+        session = self._session
+        whole = session.need_prometheus("--since")
         period = Period(int(since), int(self.snapshot.moment))
         if period.seconds <= 0:
             raise GpuledgerError("--since is in the future")
-        prometheus = self._session.cluster_prometheus or whole
-        if (first := first_data(prometheus, period)) > period.start + LATE_DATA:
-            self.notes.append(
-                f"Prometheus has no data before {format_moment(first)}, so the audit is blind until then."
-            )
+        prometheus = session.cluster_prometheus or whole
+        first = None if session.choice is SourceChoice.DCGM else _first_of_ours(prometheus, period)
         gpu_nodes = {node.name for node in self.snapshot.nodes or () if node.has_gpus}
-        return PastReader(prometheus, read_sightings(prometheus, period, first, self._nodes_created(), gpu_nodes))
+        seen = read_sightings(prometheus, period, first, self._nodes_created(), gpu_nodes)
+        readers = PastReader(prometheus, seen) if seen.runs else None
+        return OpenPast(prometheus, seen, first, readers, sidecars_past(prometheus, seen))
+
+    def exporters_store(self) -> Prometheus | None:
+        return self._session.exporter_prometheus

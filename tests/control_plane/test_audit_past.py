@@ -182,7 +182,7 @@ def test_the_clusters_nodes_tell_one_that_left_from_one_that_has_no_reader(prome
 def test_blind_hours_are_on_screen_and_in_csv(prometheus):
     flags = ("audit", "--prometheus", prometheus, "--cluster=troubled", "--since=3h", "--rule=wrong-device")
     screen, table = (run("gpuledger", *flags, "-o", form, KUBECONFIG="/dev/null").stdout for form in ("table", "csv"))
-    assert "nvml-failing  n" in screen and " h on n\nNo findings in what could be checked." in screen
+    assert "nvml-failing  n" in screen and " h on n\n" in screen and screen.endswith("in what could be checked.\n")
     rows = [(row["rule"], row["node"], float(row["blind_hours"])) for row in csv.DictReader(table.splitlines())]
     assert rows == [("(blind)", "n", pytest.approx(0.5, abs=0.15))] * 2
 

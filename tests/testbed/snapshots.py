@@ -4,16 +4,17 @@ from dataclasses import fields
 
 from gpuledger.metrics import Metric
 from gpuledger.schema import CONTAINER_INFO_LABELS, SERIES_LABELS
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import CardUse, Use
 from gpuledger.sources.snapshot import Snapshot
 from tests.testbed.objects import A
 
 GIB = 1024**3
 NOW = 1_800_000_000.0  # 2027-01-15 08:00 UTC
-_FIGURES = {each.name for each in fields(Use)} - {"labels", "info"}
+_FIGURES = {each.name for each in fields(Use)} - {"labels", "info", "source"}
 
 
-def holder(pod, gpu=A, *, has_ended=False, **given):
+def holder(pod, gpu=A, *, has_ended=False, source=SourceKind.READER, **given):
     """One replica of four of a 48 GiB card, in a job of its own. `given` has labels and figures alike."""
     assert given.keys() <= {*SERIES_LABELS, *CONTAINER_INFO_LABELS, *_FIGURES}
     place = {"node": "n", "gpu_uuid": gpu, "namespace": "ns", "pod": pod, "pod_uid": f"{pod}-uid", "container": "main"}
@@ -21,7 +22,9 @@ def holder(pod, gpu=A, *, has_ended=False, **given):
     share = {} if has_ended else {"held": 0.25, "devices": 1, "memory_held": 12 * GIB}
     values = place | kind | share | {"busy_basis": "measured"} | given
     labels, info = ({name: values.get(name, "") for name in each} for each in (SERIES_LABELS, CONTAINER_INFO_LABELS))
-    return Use(labels, [] if has_ended else [labels | info], **{name: values.get(name) for name in _FIGURES})
+    return Use(
+        labels, [] if has_ended else [labels | info], source=source, **{name: values.get(name) for name in _FIGURES}
+    )
 
 
 def trespasser(pod, gpu=A, **given):

@@ -8,7 +8,9 @@ from gpuledger.audit.declaration import Alert, NoHistory, Rule
 from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.rules import RULES, history_queries
 from gpuledger.audit.searches import ending_queries, episode_searches
+from gpuledger.audit.support import Reach, Support
 from gpuledger.cli.flags import AuditFlags
+from gpuledger.sources.choice import SourceKind
 from tools.generate import with_tables
 from tools.generate._health_alerts import card_alerts, health_alerts
 
@@ -17,6 +19,12 @@ _HEADER = """\
 # `make manifests` writes this file, from gpuledger/audit/ and tools/generate/_health_alerts.py.
 groups:
 """
+_REACHES = {
+    Reach.FULLY: "Yes",
+    Reach.FROM_THE_CLUSTER: "The present, with a kubeconfig",
+    Reach.PARTLY: "In part",
+    Reach.NOT_AT_ALL: "No",
+}
 
 
 def _entry(alert: Alert, rule: str = "") -> Iterator[str]:
@@ -46,10 +54,20 @@ def _rule_row(rule: Rule) -> str:
     return f"| `{rule.name}` | {' or '.join(rule.severities)} | {rule.finds} | {flags} |".replace("|  |", "| |")
 
 
+def _support_cell(support: Support) -> str:
+    return f"{_REACHES[support.reach]}: {support.reason}" if support.reason else _REACHES[support.reach]
+
+
+def _support_row(rule: Rule) -> str:
+    cells = (_support_cell(rule.support(each)) for each in (SourceKind.SIDECAR, SourceKind.DCGM))
+    return f"| `{rule.name}` | {' | '.join(cells)} |"
+
+
 def _tables() -> dict[str, list[str]]:
     rules = sorted(RULES.values(), key=lambda rule: (rule.severities[0].rank, rule.name))
     return {
         "rules": list(map(_rule_row, rules)),
+        "rules by source": [_support_row(rule) for rule in rules if rule.reads_metrics],
         "rules with no past": [
             f"| `{rule.name}` | {rule.history.reason} |" for rule in rules if isinstance(rule.history, NoHistory)
         ],

@@ -10,6 +10,7 @@ from gpuledger.cli.render import formatting
 from gpuledger.cli.render.output import Block, Page, Paragraph
 from gpuledger.cli.render.table import Cell, Table, name, number
 from gpuledger.durations import format_age, format_moment
+from gpuledger.sources.choice import SourceKind, source_sentences
 from gpuledger.views.nodes import NodeRow
 from gpuledger.wording import some
 
@@ -27,6 +28,7 @@ _COLUMNS = (
     "fix",
     "last_seen",
     "blind_hours",
+    "source",
 )
 _BLIND = "(blind)"  # in the place of a rule, in CSV
 
@@ -39,6 +41,7 @@ def _finding_data(finding: Finding) -> dict[str, object]:
         "evidence": finding.evidence,
         "fix": finding.fix,
         "last_seen": round(finding.last_seen),
+        "source": finding.source,
     }
 
 
@@ -130,6 +133,8 @@ def _blocks(verdict: Verdict, nodes: Sequence[NodeRow], now: float) -> Iterator[
     for reason in dict.fromkeys(each.reason for each in verdict.unchecked):
         rules = ", ".join(each.rule for each in verdict.unchecked if each.reason == reason)
         yield Paragraph(f"Unchecked: {rules}: {reason}", "yellow")
+    if verdict.sources:
+        yield Paragraph(" ".join(source_sentences(verdict.sources)), "dim")
     is_whole = not any(each.is_failure for each in verdict.unchecked)
     yield (
         f"{len(verdict.findings)} finding(s)."
@@ -148,6 +153,11 @@ def audit_page(verdict: Verdict, nodes: Sequence[NodeRow], now: float) -> Page:
             "exempted": [_finding_data(finding) | {"until": until} for finding, until in verdict.exempted],
             "unchecked": [{"rule": each.rule, "reason": each.reason} for each in verdict.unchecked],
             "blind": list(map(_blind_data, verdict.blind)),
+            "sources": [
+                {"source": each, "cannot_know": each.cannot_know or None}
+                for each in SourceKind
+                if each in verdict.sources
+            ],
         }
 
     def rows() -> list[dict[str, object]]:

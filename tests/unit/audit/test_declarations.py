@@ -80,6 +80,8 @@ def test_released_alerts_keep_their_names_labels_and_waits():
 def test_the_flags_load_the_defaults_and_no_rule():
     program = "import sys, gpuledger.cli.flags; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert [each for each in loaded if each.startswith(("gpuledger.audit.", "gpuledger.sources"))] == [
-        "gpuledger.audit.findings"
+    assert [each for each in sorted(loaded) if each.startswith(("gpuledger.audit.", "gpuledger.sources"))] == [
+        "gpuledger.audit.findings",
+        "gpuledger.sources",
+        "gpuledger.sources.choice",
     ]

@@ -137,7 +137,8 @@ def test_what_cannot_be_checked_yet_is_named_and_only_idleness_fails_among_other
 
 
 def started(minutes):
-    pod = SimpleNamespace(meta=SimpleNamespace(uid="p-uid"), started=minutes and NOW - minutes * 60, is_allocated=False)
+    meta = SimpleNamespace(uid="p-uid", namespace="ns", name="p")
+    pod = SimpleNamespace(meta=meta, node="n", started=minutes and NOW - minutes * 60, is_allocated=False)
     return {"pods": [pod]}
 
 

@@ -104,7 +104,6 @@ BLIND = {
     "a node with no GPU": ({"nodes": [gpu_node("a", 0)]}, ""),
     "a GPU node, and a GPU pod's node": (dark(1) | {"pods": [placed("b")]}, "a (no reader), b (no reader)"),
     "pods that hold nothing": ({"pods": [placed("a", 0), placed("b", is_allocated=False)]}, ""),
-    "sidecars": (dark(1) | {"readers": {"a": ReaderState(0, is_sidecar=True)}}, "a (sidecars only)"),
     "problems": ({"readers": {"a": ReaderState(0, ["kubelet", "yunikorn", "paused"])}}, "a (kubelet, paused)"),
     "a harmless problem, and one that we do not know": ({"readers": {"a": ReaderState(0, ["yunikorn", "new"])}}, ""),
     "ten nodes": (dark(10), TEN_DARK),
