@@ -1,11 +1,13 @@
 """Our own figures where a card has them, and dcgm-exporter's for the other cards, never both. Pure."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuledger.metrics import Metric
 from gpuledger.schema import BusyBasis
 from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.dcgm.labels import Device
 from gpuledger.sources.dcgm.placing import OurNodes
 from gpuledger.sources.figures import Labels, Sample, Source, matching, source_of, summed
 from gpuledger.workloads.sharing import Sharing
@@ -15,6 +17,10 @@ _Samples = Mapping[str, Sequence[Sample]]
 
 def _uuid(labels: Labels) -> str:
     return labels.get("gpu_uuid", "")
+
+
+def _place(labels: Labels) -> tuple[str, str]:
+    return labels.get("node", ""), labels.get("index", "")
 
 
 def _pod(labels: Labels) -> tuple[str, str]:
@@ -82,50 +88,82 @@ class CombinedSource:
         return found
 
 
-def _our_names(ours: OurCoverage, cards: Sequence[Labels]) -> dict[str, str]:
-    """For each of the exporter's cards. They differ where the scrape dropped the UUID."""
-    by_place = {(each.get("node"), each.get("index")): _uuid(each) for each in ours.cards}
-    return {
-        _uuid(each): by_place.get((each.get("node"), each.get("index")), _uuid(each))
-        if "/" in _uuid(each)
-        else _uuid(each)
-        for each in cards
-    }
+def _our_names(ours: OurCoverage, cards: Sequence[Labels], holders: Sequence[Labels]) -> dict[str, str]:
+    """For each of the exporter's cards. Where the scrape dropped the UUID, its index or its holder tells.
+
+    A sidecar numbers only the cards that it sees, so its index tells nothing.
+    """
+    names = {_uuid(each): _uuid(each) for each in cards}
+    read = {_place(each): _uuid(each) for each in ours.cards if source_of(each) is SourceKind.READER}
+    nameless = {_uuid(each): _place(each) for each in cards if not Device(_uuid(each)).has_uuid}
+    for uuid, (node, index) in nameless.items():
+        # A reader whose driver does not answer knows its cards only by their UUIDs.
+        names[uuid] = read.get((node, index)) or read.get((node, ""), uuid)
+    held = defaultdict(list)
+    for each in ours.uses:
+        if _uuid(each) and source_of(each) is SourceKind.SIDECAR:
+            held[_container(each)].append(_uuid(each))
+    for each in holders:
+        if _uuid(each) in nameless and held[_container(each)]:
+            names[_uuid(each)] = held[_container(each)].pop()
+    return names
+
+
+class _Overlap:
+    """Which samples of each side are left out."""
+
+    def __init__(self, ours: OurCoverage, cards: Sequence[Labels], holders: Sequence[Labels]) -> None:
+        self._names, our_uuids = _our_names(ours, cards, holders), ours.uuids
+        self._read_nodes, self._our_containers = ours.read_nodes, set(map(_container, ours.uses))
+        self._theirs = {uuid for uuid, name in self._names.items() if name not in our_uuids}
+        # A sidecar that does not know its card gives its request. That is the better figure only for a sharer.
+        whole = (each for each in holders if _uuid(each) in self._theirs and not _is_only_a_name(each))
+        self._replaced = {_container(each) for each in ours.uses if not _uuid(each)} & set(map(_container, whole))
+        # Among cards with no UUID, a sidecar's that could not be found is one of them.
+        vague_nodes = {each["node"] for each in cards if not Device(_uuid(each)).has_uuid}
+        taken = set(self._names.values()) & our_uuids
+        self._listed_twice = {
+            _uuid(each)
+            for each in ours.cards
+            if source_of(each) is SourceKind.SIDECAR
+            and _uuid(each) not in taken
+            and (_uuid(each) in self._theirs or each.get("node") in vague_nodes)
+        }
+
+    @property
+    def affects_ours(self) -> bool:
+        return bool(self._replaced or self._listed_twice)
+
+    def gives_way(self, labels: Labels) -> bool:
+        """For a sample of ours."""
+        if "allocator" in labels:  # of a container
+            return not _uuid(labels) and _container(labels) in self._replaced
+        return _uuid(labels) in self._listed_twice
+
+    def is_kept(self, metric: str, labels: Labels) -> bool:
+        """For a sample of the exporter's."""
+        if Metric(metric).family == "reader":
+            return labels["node"] not in self._read_nodes
+        if _uuid(labels) in self._theirs and not _is_only_a_name(labels):
+            return True
+        # With no figures, a holder may stand beside a sidecar's pod, so that a sum shows what it lacks.
+        is_unseen = _uuid(labels) in self._theirs or labels["node"] not in self._read_nodes
+        return metric == Metric.INFO and is_unseen and _container(labels) not in self._our_containers
+
+    def relabelled(self, labels: Labels) -> Labels:
+        if not _uuid(labels) or _uuid(labels) in self._theirs:
+            return labels
+        unknown = {"held_basis": "", "busy_basis": BusyBasis.UNSUPPORTED.value}
+        return {**labels, **unknown, "gpu_uuid": self._names[_uuid(labels)]}
 
 
 def combined(own: Source, ours: OurCoverage, exported: _Samples, name: str) -> CombinedSource:
-    names = _our_names(ours, [labels for labels, _ in exported.get(Metric.CARD_INFO, ())])
-    our_uuids, read_nodes = ours.uuids, ours.read_nodes
-    theirs = {uuid for uuid, our_name in names.items() if our_name not in our_uuids}
-    holders = [labels for labels, _ in exported.get(Metric.INFO, ()) if _uuid(labels) in theirs]
-    # A sidecar that does not know its card gives its request. That is the better figure only for a sharer.
-    cardless = {_container(each) for each in ours.uses if not _uuid(each)}
-    replaced = cardless & {_container(each) for each in holders if each.get("sharing") == Sharing.EXCLUSIVE}
-    unused = {names[uuid] for uuid in theirs} & set(map(_uuid, ours.cards))
-    our_containers = set(map(_container, ours.uses))
-
-    def is_kept(metric: str, labels: Labels) -> bool:
-        if Metric(metric).family == "reader":
-            return labels["node"] not in read_nodes
-        if _uuid(labels) in theirs and not _is_only_a_name(labels):
-            return True
-        # With no figures, it may stand beside a sidecar's pod, so that a sum shows what it lacks.
-        is_unseen = _uuid(labels) in theirs or labels["node"] not in read_nodes
-        return metric == Metric.INFO and is_unseen and _container(labels) not in our_containers
-
-    def gives_way(labels: Labels) -> bool:
-        return _uuid(labels) in unused or (
-            "allocator" in labels and not _uuid(labels) and _container(labels) in replaced
-        )
-
-    def renamed(labels: Labels) -> Labels:
-        if not _uuid(labels):
-            return labels
-        unknown = {} if _uuid(labels) in theirs else {"held_basis": "", "busy_basis": BusyBasis.UNSUPPORTED.value}
-        return {**labels, **unknown, "gpu_uuid": names[_uuid(labels)]}
-
+    cards, holders = ([labels for labels, _ in exported.get(each, ())] for each in (Metric.CARD_INFO, Metric.INFO))
+    overlap = _Overlap(ours, cards, holders)
     kept = {
-        metric: [Sample(renamed(labels), value) for labels, value in samples if is_kept(metric, labels)]
-        for metric, samples in exported.items()
+        metric: [
+            Sample(overlap.relabelled(labels), value) for labels, value in found if overlap.is_kept(metric, labels)
+        ]
+        for metric, found in exported.items()
     }
-    return CombinedSource(own, kept, name, gives_way if unused or replaced else None)
+    return CombinedSource(own, kept, name, overlap.gives_way if overlap.affects_ours else None)

@@ -271,10 +271,6 @@ def read_readers(source: Source) -> dict[str, ReaderState]:
 
 
 def nodes_seen_whole(readers: Mapping[str, ReaderState]) -> set[str]:
-    """A node reader that cannot ask the kubelet or the driver may have no series at all for a holder."""
-    blinding = {schema.Problem.KUBELET, *schema.DRIVER_PROBLEMS}
-    return {
-        node
-        for node, each in readers.items()
-        if each.source is SourceKind.READER and blinding.isdisjoint(each.problems)
-    }
+    """By a node reader. One that cannot ask the kubelet may have no series at all for a holder."""
+    read = (node for node, reader in readers.items() if reader.source is SourceKind.READER)
+    return {node for node in read if schema.Problem.KUBELET not in readers[node].problems}

@@ -158,7 +158,10 @@ def of_cards(session: Session, uuid: str | None, node: str | None) -> Present:
     elif node and not cards and not (node in readers and readers[node].is_sidecar):
         raise not_found("cards on node", node, (card.node for card in read_cards(source, {})))
     uses = read_uses(source, match | ({"gpu_uuid": cards[0].uuid} if uuid and len(cards) == 1 else {}))
-    if cardless := {use.title for use in uses if not use["gpu_uuid"] and use.source is not SourceKind.READER}:
+    listed = {(card.node, card.uuid) for card in cards}
+    if cardless := {
+        use.title for use in uses if use.card not in listed and not uuid and use.source is not SourceKind.READER
+    }:
         notes.append(f"It is not known which cards these hold: {some(list(cardless))}.")
     found = Present(Inventory(), notes, uses, cards, readers=readers)
     found.note_sources(*cards, *uses)

@@ -29,6 +29,7 @@ from gpuledger.workloads.objects import Json
 
 # With more readers than this, scraping them all through the API server is the last resort.
 MOST_READERS = 50
+_NONE_RUNNING = "no node reader or sidecar is running"
 
 
 class Destination(StoreSettings, Protocol):
@@ -159,7 +160,7 @@ class Session:
 
         With None for `pods`, they are listed unless node readers answer, and do so on all of `nodes`.
         """
-        scraped, why = scrape.Scraped(), "no node reader or sidecar is running"
+        scraped, why = scrape.Scraped(), _NONE_RUNNING
         if self.target.reader or self.optional_client is None:
             urls = (url.rstrip("/").removesuffix("/metrics") for url in self.target.reader or ())
             scraped.scrape(scrape.ScrapeTarget(Endpoint(url), {}) for url in urls)
@@ -224,6 +225,8 @@ class Session:
             return own._replace(notes=[*own.notes, why])
 
     def _why_none(self, reasons: Sequence[str]) -> str:
+        if list(reasons) == [_NONE_RUNNING] and not self._scoped:
+            reasons = [*reasons, f"no Prometheus with {self.choice.words} series was found (see --prometheus)"]
         if self._scoped:
             when = " for that time" if self.at else ""
             reasons = [*reasons, f"{next(iter(self._scoped)).name} has no {self.choice.words} metrics{when}"]

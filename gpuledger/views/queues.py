@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gpuledger.cluster.queues import QueueLimits
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Figures, total
 from gpuledger.views.jobs import JobRow, together
 from gpuledger.workloads.conventions import Conventions
@@ -24,6 +25,7 @@ class QueueRow:
     oldest_pending: float | None  # when the job that has waited longest was created
     figures: Figures
     is_only_requested: bool
+    has_counts: bool = True  # `allocated`, `placeholders` and `pending` are from the cluster's objects
 
 
 def _gpus(resources: Json, conventions: Conventions) -> float | None:
@@ -37,6 +39,11 @@ def _pending(job: JobRow) -> int:
     if job.pods:
         return max(sum(pod.devices or 0 for pod in job.pods if pod.is_waiting) - job.reserved, 0)
     return max((job.requested or 0) - job.reserved, 0)
+
+
+def _has_counts(job: JobRow) -> bool:
+    """From node readers alone the counts stay 0, which scripts have always been given."""
+    return bool(job.described or job.pods or job.placeholders) or job.figures.sources == {SourceKind.READER}
 
 
 def queue_rows(
@@ -61,6 +68,7 @@ def queue_rows(
                 min((job.created for job in members if job.created and _pending(job)), default=None),
                 together(members, may_lack_pods),
                 any(job.queue_is_only_requested for job in members),
+                not members or any(map(_has_counts, members)),
             )
         )
     return rows

@@ -168,8 +168,8 @@ def test_each_dialect_gives_the_present_holders_once(top, case):
 )
 def test_the_job_is_from_kube_state_metrics_or_else_the_pod(top, case, jobs, queue):
     assert figures(top(case, "job"), "kind", "partial") == {name: (kind, False) for name, kind in jobs.items()}
-    names = ("heldGPUs", "busyGPUs", "estimated", "partial", "source")
-    assert figures(top(case, "queue"), *names, key="queue") == {queue: (2, 0.6, True, False, "dcgm")}
+    names = ("heldGPUs", "busyGPUs", "estimated", "partial", "source", "allocatedGPUs")
+    assert figures(top(case, "queue"), *names, key="queue") == {queue: (2, 0.6, True, False, "dcgm", None)}
 
 
 def test_a_table_marks_the_estimate_and_names_its_source(top):
@@ -270,7 +270,7 @@ def test_with_sidecars_alone_a_pod_without_one_is_listed_as_unknown(top):
 )
 def test_a_job_shows_the_activity_of_devices_that_are_its_own(top, case, job, busy):
     (found,) = top(case, "job", job)[0]["instances"][0]["containers"]
-    assert (found["tensorActivity"], found["smActivity"]) == pytest.approx((busy * TENSOR_PART, busy * SM_PART))
+    assert (found["tensorActive"], found["smActive"]) == pytest.approx((busy * TENSOR_PART, busy * SM_PART))
 
 
 def test_activity_is_in_the_table_and_never_a_sharers(top):
@@ -325,7 +325,7 @@ def test_readers_are_scraped_and_the_exporter_is_looked_for_only_where_they_lack
     for view in ("job", "node", "gpu", "queue"):
         assert top(view).status == 0
     assert not any("services?" in path and "yunikorn" not in path for path in api.asked)
-    assert top("job", "train").json()[0]["instances"][0]["containers"][0]["tensorActivity"] == 0.24
+    assert top("job", "train").json()[0]["instances"][0]["containers"][0]["tensorActive"] == 0.24
     _, top = live("beside-pod", jobs | {"far": "node-b"}, {"node-a": 4, "node-b": 1}, readers)
     assert figures(top("job").json(), "busyGPUs", "source")["far"] == (0.2, "dcgm")
     assert [each["node"] for each in top("gpu").json()] == ["node-a"] * 4 + ["node-b"]

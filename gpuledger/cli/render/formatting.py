@@ -144,7 +144,7 @@ def is_profiled(use: Use) -> bool:
 
 
 def profiling_data(use: Use) -> dict[str, object]:
-    return {"tensorActivity": rounded(use.tensor), "smActivity": rounded(use.sm)}
+    return {"tensorActive": rounded(use.tensor), "smActive": rounded(use.sm)}
 
 
 def source_data(used: Collection[SourceKind]) -> dict[str, object]:

@@ -10,15 +10,20 @@ from gpuledger.durations import format_age
 from gpuledger.views.queues import QueueRow
 
 
+def _counts(row: QueueRow) -> tuple[int | None, ...]:
+    return (row.allocated, row.placeholders, row.pending) if row.has_counts else (None, None, None)
+
+
 def _queue_data(row: QueueRow) -> dict[str, object]:
+    allocated, placeholders, pending = _counts(row)
     return {
         "queue": row.name,
         "guaranteedGPUs": row.guaranteed,
         "maxGPUs": row.maximum,
         "jobs": row.jobs,
-        "allocatedGPUs": row.allocated,
-        "placeholderGPUs": row.placeholders,
-        "pendingGPUs": row.pending,
+        "allocatedGPUs": allocated,
+        "placeholderGPUs": placeholders,
+        "pendingGPUs": pending,
         "oldestPendingTimestamp": formatting.whole(row.oldest_pending),
         **formatting.figures_data(row.figures),
         **formatting.source_data(row.figures.sources),
@@ -29,6 +34,7 @@ def _queue_blocks(rows: Sequence[QueueRow], now: float, bars: bool) -> Iterator[
     titles = ("GUARANTEED", "MAX", "JOBS", "ALLOCATED", "HELD", "BUSY", "PLACEHOLDERS", "PENDING", "OLDEST")
     table = bar_table([name("QUEUE"), *map(number, titles)], bars, "BUSY/HELD")
     for row in rows:
+        allocated, placeholders, pending = map(formatting.count, _counts(row))
         add_row(
             table,
             formatting.queue(row.name or "(none)", row.is_only_requested),
@@ -37,11 +43,11 @@ def _queue_blocks(rows: Sequence[QueueRow], now: float, bars: bool) -> Iterator[
                 for bound in (row.guaranteed, row.maximum)
             ),
             str(row.jobs),
-            str(row.allocated),
+            allocated,
             formatting.held(row.figures) if row.jobs else formatting.text(""),
             formatting.busy(row.figures) if row.jobs else formatting.text(""),
-            str(row.placeholders),
-            str(row.pending),
+            placeholders,
+            pending,
             formatting.text(format_age(now - row.oldest_pending) if row.oldest_pending else ""),
             formatting.bar(row.figures.busy, row.figures.held),
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.dcgm.fields import Field
 from gpuledger.sources.dcgm.labels import Exporters, address_of, index_of
 from gpuledger.sources.dcgm.latest import DeviceReading, ExporterCard
@@ -20,7 +21,10 @@ def _is_same(exported: ExporterCard, card: CardUse, exporters: Exporters) -> boo
     if exported.has_uuid or exported.uuid == card.uuid:
         return exported.uuid == card.uuid
     nodes = exporters.stated_node(exported.labels), address_of(exported.labels)
-    return card.node in nodes and index_of(exported.labels) == card.info.get("index")
+    # A sidecar numbers only the cards that it sees.
+    return (
+        card.source is SourceKind.READER and card.node in nodes and index_of(exported.labels) == card.info.get("index")
+    )
 
 
 def _readings(use: Use, card: ExporterCard) -> list[DeviceReading]:

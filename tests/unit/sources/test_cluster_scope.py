@@ -5,6 +5,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from gpuledger.cluster.http import Endpoint
+from gpuledger.sources.cluster_scope import of_one_cluster
+from gpuledger.sources.prometheus import Prometheus
+
 
 @pytest.fixture
 def store(serve):
@@ -87,4 +91,27 @@ def test_a_node_name_in_two_clusters_of_the_past(cli, serve, readers, are_two):
         return 200, {"status": "success", "data": {"result": results}}
 
     shown = cli("audit", "--since=1d", "--prometheus", serve(answer))
-    assert ("choose with --cluster" if are_two else "has no gpuledger data") in shown.err
+    assert ("choose with --cluster" if are_two else "has no gpuledger") in shown.err
+
+
+@pytest.mark.parametrize(
+    ("own", "exported", "matchers"),
+    [
+        (["a", "b"], ["a", "b"], ('="a"', '="a"', '="a"')),
+        (["a"], ["a"], ('="a"', '=~"a|"', '=~"a|"')),
+        ([""], ["a", "b"], ('=~"a|"', '="a"', '=~"a|"')),
+    ],
+)
+def test_the_exporter_and_kube_state_metrics_are_of_the_cluster_too(serve, own, exported, matchers):
+    asked = []
+
+    def answer(request):
+        asked.extend(parse_qs(urlsplit(request.path).query)["query"])
+        found = exported if "DCGM" in request.path else own
+        results = [{"metric": {"cluster": each, "node": each}, "value": [0, "1"]} for each in found]
+        return 200, {"status": "success", "data": {"result": results}}
+
+    scoped, _ = of_one_cluster(Prometheus(Endpoint(serve(answer))), "cluster", "a")
+    scoped.instant("gpuledger_x or max by (DCGM_FI_LABEL) (DCGM_FI_X) or kube_x")
+    expected = "gpuledger_x{cluster%s} or max by (DCGM_FI_LABEL) (DCGM_FI_X{cluster%s}) or kube_x{cluster%s}"
+    assert asked[-1] == expected % matchers
