@@ -61,32 +61,36 @@ class SidecarBooking:
         self.containers = Family(timeline, SERIES_LABELS)
         rises, keys = self.containers.rises(counters), self.containers.keys
         self._card = np.array([self.cards[CardId(place, own[_UUID])] for place, own in keys], dtype=np.int64)
-        is_placed = np.array([own[_UUID] != "" for _, own in keys], dtype=bool)
-        start, end = timeline.start, timeline.time
+        self._is_placed = np.array([own[_UUID] != "" for _, own in keys], dtype=bool)
+        self._is_doubted = doubted_segments(timeline, rises, self._is_placed[rises.series])
+        # By segment, a container whose labels its blank can have.
+        self._some_series = greatest(rises.segment, rises.series.astype(float), len(timeline.time))
 
-        self._is_doubted = doubted_segments(timeline, rises, is_placed[rises.series])
-        # For a segment with no figures: a container that may have held a card then.
-        self._some_series = greatest(rises.segment, rises.series.astype(float), len(end))
-        rises = Rises._make(each[~self._is_doubted[rises.segment]] for each in rises)
+        counted = self._counted(Rises._make(each[~self._is_doubted[rises.segment]] for each in rises), shares)
+        self._claims = claims = Claims._make(
+            map(np.concatenate, zip(counted, self._between_lives(counted), strict=True))
+        )
+        self._is_counted = np.arange(len(claims.series)) < len(counted.series)
+        self._on_cards = at = np.flatnonzero(self._is_placed[claims.series] & (claims.end > claims.start))
+        card = self._same_cards()[self._card[claims.series[at]]]
+        self._loads = Loads(card, claims.start[at], claims.end[at], claims.rate[at])
+        self._kept = np.ones(len(claims.series))
+        self._kept[at] = self._loads.kept()
+
+    def _counted(self, rises: Rises, shares: Points) -> Claims:
+        keys, start, end = self.containers.keys, self.timeline.start, self.timeline.time
         shown = greatest(rises.series, ratio(rises.amounts[:, HELD], (end - start)[rises.segment]), len(keys))
         share = np.fmax(stated_shares(self.containers, shares), shown).clip(0, 1)
         containers = Numbering[object]()
         container = np.array([containers[place, _CONTAINER(own)] for place, own in keys], dtype=np.int64)
-        rises = placed(rises, container, is_placed, share, end - start)
+        rises = placed(rises, container, self._is_placed, share, end - start)
+        return Claims(rises.series, rises.segment, start[rises.segment], end[rises.segment], rises.amounts)
 
-        counted = Claims(rises.series, rises.segment, start[rises.segment], end[rises.segment], rises.amounts)
-        restarts = self._between_lives(counted)
-        both = Claims._make(map(np.concatenate, zip(counted, restarts, strict=True)))
-        self._claims, self._is_counted = both, np.arange(len(both.series)) < len(counted.series)
-        self._on_cards = np.flatnonzero(is_placed[both.series] & (both.end > both.start))
-        # Each pod has a number of its own for a card. The first stands for them all.
+    def _same_cards(self) -> Indexes:
+        """Each pod has a number of its own for a card. The first stands for them all."""
         firsts: dict[tuple[str, ...], int] = {}
         names = ((*self._places[card.place][:2], card.uuid) for card in self.cards)
-        same = np.array([firsts.setdefault(name, number) for number, name in enumerate(names)], dtype=np.int64)
-        at = self._on_cards
-        self._loads = Loads(same[self._card[both.series[at]]], both.start[at], both.end[at], both.rate[at])
-        self._kept = np.ones(len(both.series))
-        self._kept[at] = self._loads.kept()
+        return np.array([firsts.setdefault(name, number) for number, name in enumerate(names)], dtype=np.int64)
 
     def holders(self, kind: EntryKind) -> Family:
         return self.containers

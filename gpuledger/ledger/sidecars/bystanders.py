@@ -1,18 +1,22 @@
 """The GPU pods that had no sidecar, where the store has kube-state-metrics. Pure: the store is passed in."""
 
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from gpuledger.ledger.asking import LAST, MOST, Grid, Scope, ask, hour_before
+from gpuledger.ledger.asking import LAST, MOST, Grid, Points, Scope, ask, hour_before
 from gpuledger.ledger.entries import HOUR, Entry
+from gpuledger.ledger.targets import node_of
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.dcgm.kube_state import at_least, read_kube_state
 from gpuledger.sources.dcgm.kube_state_directory import KubeMetric
 from gpuledger.sources.dcgm.kube_state_series import GpuResources, spelling_of
 from gpuledger.sources.figures import Labels
-from gpuledger.sources.period import Period
+from gpuledger.sources.period import ROUND_TIME, Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.workloads.conventions import Conventions
+
+T = TypeVar("T")
 
 
 class PodHour(NamedTuple):
@@ -22,28 +26,39 @@ class PodHour(NamedTuple):
     hour: int
 
 
-def _name(labels: Labels) -> tuple[str, str]:
-    return labels.get(spelling_of("namespace", labels), ""), labels.get(spelling_of("pod", labels), "")
+def _own(labels: Labels, name: str) -> str:
+    return labels.get(spelling_of(name, labels), "")
 
 
-def _running(store: QueryStore, period: Period, scope: Scope, cluster_label: str) -> set[PodHour]:
-    """The hours in which each pod that asked for a GPU ran at all."""
-    gpus = GpuResources(Conventions()).matcher
-    metrics = (KubeMetric.REQUESTS, KubeMetric.LIMITS)
+def _hours(points: Points, names: Sequence[T]) -> set[tuple[T, int]]:
+    """In which each series was above 0."""
+    above = points.values > 0
+    pairs = zip(points.series[above].tolist(), points.times[above].tolist(), strict=True)
+    return {(names[series], hour_before(time)) for series, time in pairs}
+
+
+def _running(store: QueryStore, period: Period, scope: Scope, cluster_label: str) -> Iterator[PodHour]:
+    """The hours in which a pod that asked for a GPU ran at all. On a node with a reader, it needs no sidecar."""
+
+    def pod_of(labels: Labels) -> tuple[str, str, str]:
+        return labels.get(cluster_label, ""), _own(labels, "namespace"), _own(labels, "pod")
+
+    gpus, metrics = GpuResources(Conventions()).matcher, (KubeMetric.REQUESTS, KubeMetric.LIMITS)
     (asking,) = ask(store, [[each for metric in metrics for each in scope.once(LAST, *period, metric, gpus)]])
-    pods = {(labels.get(cluster_label, ""), *_name(labels)) for labels in asking.labels}
+    if not asking.labels:
+        return
     grid = Grid(period.start // HOUR * HOUR, period.end, (period.end,) if period.end % HOUR else ())
-    named = [
-        at_least(label, {name for _, _, name in pods})
-        for label in {spelling_of("pod", labels) for labels in asking.labels}
-    ]
-    (ran,) = ask(
-        store,
-        [[one for each in named for one in scope.hourly(MOST, grid, KubeMetric.RUNNING, each, 'phase="Running"')]],
-    )
-    names = [(labels.get(cluster_label, ""), *_name(labels)) for labels in ran.labels]
-    points = zip(ran.series[ran.values > 0].tolist(), ran.times[ran.values > 0].tolist(), strict=True)
-    return {PodHour._make((*names[series], hour_before(time))) for series, time in points if names[series] in pods}
+    nodes: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for labels in asking.labels:
+        nodes[pod_of(labels)] |= {_own(labels, "node")} - {""}
+    spellings = {spelling_of("pod", labels) for labels in asking.labels}
+    named = [at_least(label, {name for _, _, name in nodes}) for label in spellings]
+    phases = [one for each in named for one in scope.hourly(MOST, grid, KubeMetric.RUNNING, each, 'phase="Running"')]
+    ran, readers = ask(store, [phases, scope.hourly(LAST, grid, ROUND_TIME)])
+    read = _hours(readers, [(labels.get(cluster_label, ""), node_of(labels)) for labels in readers.labels])
+    for pod, hour in _hours(ran, list(map(pod_of, ran.labels))):
+        if not all(((pod[0], node), hour) in read for node in nodes.get(pod, ())):
+            yield PodHour(*pod, hour)
 
 
 def bystanders(

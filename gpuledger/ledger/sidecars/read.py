@@ -34,7 +34,7 @@ def read_sidecar_entries(
     detail: Detail = Detail.ALL,
     track: Callable[[list[Any]], Iterable[Any]] = iter,
 ) -> Entries:
-    """As if there were no other source."""
+    """Also where another source has the same cards."""
     entries, now = Entries(), int(time.time())
     past = Period(period.start, min(period.end, now))
     if past.seconds <= 0:

@@ -139,6 +139,9 @@ def test_a_pod_with_no_sidecar_has_entries_with_no_figures():
     assert billed(entries, "job_name") == {"seen": near(5.5), "short": None, "far": None}
     blank = f"SELECT job_name, node, (hour - {EPOCH}) // 3600 FROM entries WHERE pod != '' AND held_seconds IS NULL"
     assert sorted(entries.query(blank)) == [("far", "node-b", 4), ("far", "node-b", 5), ("short", "node-a", 2)]
+    readers = World(world.machines[1:], stored=world.stored).series()
+    entries = read(Sidecars(world, without=("short", "far")).store(beside=[*kube_state, *readers]))
+    assert entries.query("SELECT DISTINCT node FROM entries") == [("node-a",)]
 
 
 def of_the_liar(part, values=lambda hours, values: values, labels=()):
