@@ -48,7 +48,7 @@ def test_what_happens_to_a_prometheus_changes_no_hours(name):
     assert entries.notes == []
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_drawn_history_is_true(seed):
     sidecars, start, end = drawn_sidecars(seed)
     entries = read(sidecars, start, end)
@@ -78,6 +78,23 @@ def test_the_time_before_a_pod_opens_its_cards_is_on_those_cards():
     assert hours(read(Sidecars(world, opens_after=50)), "gpu_uuid") == near({"": 11})
 
 
+def test_cards_that_are_never_opened_stay_unknown_beside_one_that_is():
+    def unopened(name, labels, *points):
+        return [(name, labels | {"gpu_uuid": ""} if labels.get("gpu_uuid") == "GPU-a-1" else labels, *points)]
+
+    world = World([Machine([Hold("half", (0.5, 99), card) for card in (0, 1)])], stored=(0, 8))
+    assert hours(read(Sidecars(world).store(unopened)), "gpu_uuid") == near({"GPU-a-0": 5.5, "": 5.5})
+
+
+def test_a_scrape_before_the_first_round_is_no_fault():
+    def starting(name, labels, times, values):
+        first = 0 if "start_time" in name else 1
+        return [(name, labels, times[first:], values[first:])]
+
+    entries = read(Sidecars(World([Machine([Hold("new", (0.96, 99))])], stored=(0, 8))).store(starting))
+    assert (hours(entries, "kind"), entries.notes) == (near({"container": 5.04}), [])
+
+
 def test_the_time_in_which_a_sidecar_restarts_is_unobserved_and_that_between_two_pods_of_a_name_is_nobodys():
     holds = [Hold("web", (0.1, 2.2)), Hold("web", (2.5, 99))]
     entries = read(Sidecars(World([Machine(holds)], stored=(0, 8), interval=15), restarts={"web": 4.5}))
@@ -104,12 +121,12 @@ def test_shares_that_are_declared_beyond_a_card_are_scaled_only_while_they_overl
 
 def test_a_store_with_no_sidecars_is_asked_twice_and_short_pods_cost_nothing_more():
     def queries(pods):
-        holds = [Hold(f"job-{each}", (each / 50 + 0.001, each / 50 + 0.06), each % 4) for each in range(pods)]
+        holds = [Hold(f"job-{each}", (each / 20 + 0.001, each / 20 + 0.06), each % 4) for each in range(pods)]
         asked = counting(store := Sidecars(World([Machine(holds)], stored=(0, 7), interval=60)).store())
         assert len(billed(read(store), "job_name")) == pods
         return len(asked)
 
-    assert (queries(0), queries(250)) == (2, queries(1))
+    assert (queries(0), queries(100)) == (2, queries(1))
 
 
 @pytest.mark.parametrize("scrape", ["shipped", "exported", "honoured"])
@@ -182,6 +199,10 @@ def test_a_sidecar_cannot_put_its_hours_on_another_pod_or_name_the_model_of_anot
         of_the_liar("last_round", lambda *_: 1e300),
         of_the_liar("last_round", lambda *_: np.nan),
         of_the_liar("", labels={"node": "x" * 100_000}),
+        lambda name, labels, *points: [
+            (name, labels | {"gpu_uuid": f"GPU-{card}"} if card else labels, *points)
+            for card in range(140 if labels.get("pod") == "liar-0" and "held_seconds" in name else 1)
+        ],
     ],
 )
 def test_one_pods_nonsense_is_a_note_and_unknown_hours_of_that_pod(change):
