@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import combinations, starmap
 from typing import NamedTuple
 
+from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import Fetcher
 from gpuledger.errors import GpuledgerError
 from gpuledger.metrics import Metric
@@ -122,7 +123,12 @@ def of_one_cluster(
     clusters, seconds = _Clusters(store), max(seconds, 300) if seconds else 0  # the present, too, reaches back so far
     readers = {} if choice is SourceChoice.DCGM else clusters.readers(label, seconds)
     own = {reader.cluster for of_node in readers.values() for reader in of_node}
-    of_exporters = () if choice is SourceChoice.GPULEDGER else clusters.exported((label,), seconds)
+    try:
+        of_exporters = [] if choice is SourceChoice.GPULEDGER else clusters.exported((label,), seconds)
+    except ApiError:
+        if not own:
+            raise
+        of_exporters = []  # our own series are still worth having, and whoever reads the exporter's tells of the fault
     exported = {labels.get(label, "") for labels in of_exporters}
     found = own | exported
     names = sorted(found - {""})

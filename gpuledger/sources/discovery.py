@@ -124,13 +124,13 @@ def _services(client: Client, port: int, **selectors: str) -> Iterator[Proxy]:
             raise
 
 
-def _kinds_in(store: Prometheus, wrapping: str = "{}") -> set[str]:
+def _kinds_in(store: Prometheus, kinds: Iterable[SourceKind] = SourceKind, wrapping: str = "{}") -> set[str]:
     signs = {
         SourceKind.READER: wrapping.format(Metric.READER_INFO.series),
         SourceKind.SIDECAR: wrapping.format(SIDECAR_PREFIX + Metric.READER_INFO),
         SourceKind.DCGM: any_of(SIGNS_OF_A_DEVICE, wrapping),
     }
-    counts = (f'label_replace(count({each}),"kind","{kind}","","")' for kind, each in signs.items())
+    counts = (f'label_replace(count({signs[kind]}),"kind","{kind}","","")' for kind in kinds)
     return {labels.get("kind", "") for labels, _ in store.instant(" or ".join(counts), timeout=_PATIENCE)}
 
 
@@ -141,7 +141,7 @@ class PrometheusSearch:
         self._services = (each for labels in _PROMETHEUS_LABELS for each in _services(client, 9090, labels=labels))
         self._asked: set[str] = set()
         self._answering: dict[Prometheus, set[str]] = {}
-        self._once_held: dict[Prometheus, set[str]] = {}
+        self._once_held: dict[tuple[Prometheus, SourceKind], bool] = {}
 
     def _stores(self) -> Iterator[Prometheus]:
         yield from list(self._answering)
@@ -157,14 +157,16 @@ class PrometheusSearch:
         """The first that has series of the first of these kinds that any has."""
         return next((store for kind in kinds for store in self._stores() if kind in self._answering[store]), None)
 
+    def _once_had(self, store: Prometheus, kind: SourceKind) -> bool:
+        if (store, kind) not in self._once_held:
+            self._once_held[store, kind] = False
+            with suppress(ApiError):
+                self._once_held[store, kind] = kind in _kinds_in(store, [kind], "last_over_time({}[35d])")
+        return self._once_held[store, kind]
+
     def once_holding(self, kinds: Iterable[SourceKind]) -> Prometheus | None:
         """A sidecar ends with its pod, and a pool of GPU nodes may be scaled to nothing."""
-        for store in self._stores():
-            if store not in self._once_held:
-                self._once_held[store] = set()
-                with suppress(ApiError):
-                    self._once_held[store] = _kinds_in(store, "last_over_time({}[35d])")
-        return next((store for kind in kinds for store, held in self._once_held.items() if kind in held), None)
+        return next((store for kind in kinds for store in self._stores() if self._once_had(store, kind)), None)
 
     def answering(self) -> Prometheus | None:
         return next(self._stores(), None)

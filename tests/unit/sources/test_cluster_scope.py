@@ -14,9 +14,11 @@ from gpuledger.sources.prometheus import Prometheus
 def store(serve):
     """Its readers are a cluster, a node and a start time each. `asked` has the queries for anything else."""
 
-    def with_readers(*readers, **more):
+    def with_readers(*readers, refused=(), **more):
         def answer(request):
             (query,) = parse_qs(urlsplit(request.path).query)["query"]
+            if any(each in query for each in refused):
+                return 422, b"too many samples"
             is_survey = query.startswith(("max by (cluster,node)", "max by (site,node)"))
             with_readers.asked += [] if is_survey else [query]
             found = [
@@ -69,6 +71,11 @@ def test_a_partial_answer_is_a_note_in_top_and_unchecked_in_the_audit(cli, store
     assert shown.status == 0 and "Figures may be missing" in shown.err and "a store is down" in shown.err
     shown = cli("audit", "--rule=wrong-device,possibly-stalled", *flags)
     assert shown.status == 2 and "wrong-device: Prometheus at" in shown.out and "a store is down" in shown.out
+
+
+def test_a_store_that_refuses_the_exporters_series_still_gives_ours(cli, store):
+    shown = cli("top", "job", *store(NAMESAKES[0], refused=["DCGM"]))
+    assert shown.status == 0 and "dcgm-exporter's series are left out" in shown.err and "too many" in shown.err
 
 
 PASTS = {
