@@ -8,6 +8,7 @@ from gpuledger.reader.export.exposition import render
 from gpuledger.simulator.machine import Gpu
 from tests.testbed.api import kubeconfig
 from tests.testbed.dcgm import CARD_BYTES, MIB, RESERVED_BYTES, SM_PART, TENSOR_PART, USED_BYTES, Exporter
+from tests.testbed.dcgm_kube_state import SERVICE
 from tests.testbed.histories import EPOCH, Hold, Life, Machine, Scraper, World
 from tests.testbed.objects import GPU, container, node, owner, pod, sharing_labels, stored
 from tests.testbed.prometheus import History
@@ -58,7 +59,10 @@ CASES = {
     "mig": (INSTANCES, MIG),
     "mig-and-card": (INSTANCES, MIG | {"mig_card": True}),
     "mig-no-engine": (INSTANCES, MIG | {"profiling": False}),
-    "shared-profiled": (SHARERS, {"sharing": "vgpu", "profiling": True}),
+    "shared-profiled": (SHARERS, {"profiling": True}),
+    "handover": ([Hold("before", (-1, -30 / 3600)), Hold("train", (-30 / 3600, 1))], {}),
+    "down": (WORK, {"scrape": "azure", "up": False, "lives": {"node-a": [Life((-1, -0.02))]}}),
+    "nowhere": (WORK, {"scrape": "azure", "kube_state": False, "scrapers": [Scraper((("instance", "10.9.9.9"),))]}),
     "sidecar": (WORK, {"profiling": True}),
     "sidecar-no-card": (WORK, {}),
 }
@@ -109,7 +113,7 @@ def sidecar_of(folder, name, opens_its_card):
 def store(tmp_path_factory):
     """Its URL, and the moment that is hour 0."""
     folder, history = tmp_path_factory.mktemp("store"), History()
-    ours = {name: reader_of(folder, name) for name in BESIDE}
+    ours = {name: reader_of(folder, name) for name in (*BESIDE, "nowhere")}
     ours |= {
         name: sidecar_of(folder, name, name != "sidecar-no-card")
         for name in ("sidecar", "sidecar-no-card", "no-exporter")
@@ -118,6 +122,9 @@ def store(tmp_path_factory):
     for name, case in CASES.items():
         for metric, labels, times, values in exporter_of(name, *case).series():
             history.add(metric, labels, times - EPOCH + now, values)
+    history.add(
+        "up", {"cluster": "down", "job": SERVICE, "instance": "node-a"}, range(now - 60, now + 360, 30), [0] * 14
+    )
     for name, exporter in ours.items():
         scrape = render(exporter).replace(b"{", f'{{cluster="{name}",'.encode())
         for moment in range(now - 60, now + 360, 60):
@@ -276,8 +283,22 @@ def test_a_job_shows_the_activity_of_devices_that_are_its_own(top, case, job, bu
 def test_activity_is_in_the_table_and_never_a_sharers(top):
     shown = top("beside", "job", "train", form="table").out
     assert "TENSOR" in shown and "24.0%  48.0%" in shown
-    assert "TENSOR" not in top("shared-profiled", "job", "one", form="table").out
+    assert not any("TENSOR" in top("shared-profiled", "job", name, form="table").out for name in ("one", "two"))
     assert "TENSOR" not in top("beside", "job", "train", "--source=gpuledger", form="table").out
+
+
+def test_a_pod_that_has_just_ended_is_not_taken_for_one_that_is_not_named(top):
+    assert figures(top("handover", "job")) == {"train": (1, 0.5)}
+
+
+def test_an_exporter_that_is_down_has_no_present(cli, store):  # noqa: F811
+    shown = cli("top", "gpu", "--prometheus", store[0], "--cluster=down", f"--at={store[1]}")
+    assert shown.status == 1 and "has no gpuledger or dcgm-exporter metrics" in shown.err
+
+
+def test_cards_with_no_uuid_and_no_node_are_left_out_beside_ours(top):
+    shown = top("nowhere", "gpu", form="csv")
+    assert ",dcgm" not in shown.out and "cards at 10.9.9.9 are left out" in shown.err
 
 
 def test_nodes_of_one_name_in_several_clusters_are_refused(cli, store):  # noqa: F811
