@@ -81,6 +81,11 @@ class Installation:
         for event in sorted(warnings, key=lambda each: text(each, "lastTimestamp") or text(each, "eventTime")):
             self._warnings[text(event, "involvedObject", "uid")] = text(event, "message")
 
+    @property
+    def has_readers(self) -> bool | None:
+        """Whether they were asked for, even if none runs. None where that cannot be seen."""
+        return True if self._pods or self._daemon_sets else None if self._daemon_sets is None else False
+
     def why_no_reader(self, node: str) -> Diagnosis | None:
         """None where these objects do not show why."""
         return self._why_not_running(self._pods[node]) if node in self._pods else self._why_no_pod(node)
