@@ -33,13 +33,13 @@ COUNTED_RESOURCES = {
     *(DEVICE_CLASS_PREFIX + name for name in DEVICE_CLASSES),
 }
 # Compute slices, from NVIDIA's MIG user guide. The other cards have seven, and eight slices of memory.
-_SLICES = {
+MIG_SLICES = {
     re.compile(r"A30\b|RTX.PRO.6000", re.IGNORECASE): 4,
     re.compile(r"RTX.PRO.(5000|4500)|\bThor\b", re.IGNORECASE): 2,
 }
 _PROFILE = re.compile(r"(?:([1-9])c\.)?([1-9])g\.(\d{1,4})gb")
 # Where the card's size is not known: the gigabytes of the 1g profiles that take two slices of memory, on which models.
-_DOUBLE_MEMORY = {10: "40GB", 20: "", 24: "H100|H800|H20|PG506", 35: "H200", 36: "", 45: "", 47: "", 67: "", 70: ""}
+DOUBLE_MEMORY = {10: "40GB", 20: "", 24: "H100|H800|H20|PG506", 35: "H200", 36: "", 45: "", 47: "", 67: "", 70: ""}
 # Plugins for virtual machines name a resource after the chip, as in GA102GL_A10. NICs and NVSwitches are not cards.
 _PASSTHROUGH = re.compile(r"nvidia\.com/(pgpu|[A-Z]{2}\d{2,3}[A-Z]{0,3}_(?!.*(NVSWITCH|AUDIO)).*)", re.IGNORECASE)
 
@@ -64,7 +64,7 @@ def mig_profile_of(resource: str) -> str:
 
 
 def mig_slices(model: str) -> int:
-    return next((slices for models, slices in _SLICES.items() if models.search(model)), 7)
+    return next((slices for models, slices in MIG_SLICES.items() if models.search(model)), 7)
 
 
 def mig_fraction(profile: str, model: str) -> float | None:
@@ -82,7 +82,7 @@ def mig_share(profile: str, model: str, card_memory: float | None = None) -> flo
     if card_memory:
         eighths = min(round(8 * gigabytes * 1024**3 / card_memory), 8)
     else:
-        is_double = slices == 1 and gigabytes in _DOUBLE_MEMORY and re.search(_DOUBLE_MEMORY[gigabytes], model)
+        is_double = slices == 1 and gigabytes in DOUBLE_MEMORY and re.search(DOUBLE_MEMORY[gigabytes], model)
         eighths = slices + 1 if is_double or slices == 3 else slices
     return max(compute, eighths / 8 * int(parts[1] or slices) / slices)
 

@@ -9,22 +9,22 @@ from collections import defaultdict
 import pytest
 import yaml
 
+from gpuledger.metrics import Metric
 from gpuledger.reader.export.exposition import render
+from gpuledger.schema import PREFIX, SIDECAR_PREFIX
 from tests.testbed.api import api_of, kubeconfig, serving
+from tests.testbed.dcgm_dashboard import QUERIES, filled, posted
 from tests.testbed.faults import PLANTED, faulty_node, healthy_node
-from tests.testbed.kube import CHART
+from tests.testbed.kube import CHART, rendered
 from tests.testbed.objects import A, cards
 from tests.testbed.processes import run
-from tests.testbed.prometheus import History, ask
+from tests.testbed.prometheus import History
 from tests.testbed.simulated import Node
 
 MINUTES = 70
+EXPIRY = {"gpuledger_webhook_certificate_expiry_timestamp_seconds": f"99999999x{MINUTES}"}
 RULES = CHART / "files/alerts.yaml"
 ALERTS = [rule["alert"] for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
-DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
-VARIABLES = {"$__rate_interval": "5m", "$gpu_uuid": A} | dict.fromkeys(
-    ("$node", "$namespace", "$queue", "$job_name"), ".*"
-)
 
 
 @pytest.fixture(scope="module")
@@ -54,41 +54,29 @@ def prometheus(scrapes, tmp_path_factory):
         yield url
 
 
-def filled(expression):
-    for name, value in VARIABLES.items():
-        expression = expression.replace(name, value)
-    return expression
+def test_each_query_of_the_dashboard_gives_a_real_readers_series_with_its_legends_labels(prometheus, scrapes):
+    """tests/control_plane/test_dashboard.py checks the values, from each source."""
+    unanswered = set()
+    for (title, legend), query in QUERIES.items():
+        found = posted(prometheus, filled(query, {"gpu_uuid": A}), scrapes["faulty"][-1][1])
+        if not any(set(re.findall(r"{{(\w+)}}", legend)) <= labels.keys() for labels, _ in found):
+            unanswered.add((title, legend))
+    assert unanswered == {("Cards", "held, and not split by holder"), ("Cards", "use not known")}
 
 
-@pytest.mark.parametrize(
-    "target",
-    [each for panel in DASHBOARD["panels"] for each in panel.get("targets", ())],
-    ids=lambda each: each["expr"][:70],
-)
-def test_each_query_of_the_dashboard_gives_series_with_its_legends_labels(prometheus, scrapes, target):
-    result = ask(prometheus, "query", query=filled(target["expr"]), time=scrapes["faulty"][-1][1])["result"]
-    assert any(set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= each["metric"].keys() for each in result)
-
-
-@pytest.mark.parametrize("variable", DASHBOARD["templating"]["list"][1:], ids=lambda each: each["name"])
-def test_each_variable_of_the_dashboard_has_values(prometheus, variable):
-    selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", filled(variable["query"])).groups()
-    assert ask(prometheus, f"label/{label}/values", **{"match[]": selector})
-
-
-def assert_firing(tmp_path, series, expected):
+def assert_firing(tmp_path, series, expected, rules=RULES, how="group"):
     """`expected` has, for each alert that must fire at the end, its pod or ''. No other may fire."""
     samples = [
         {"labels": f'{{alertname="{name}", pod="{pod}"}}'.replace(', pod=""', ""), "value": 1} for name, pod in expected
     ]
     check = {
-        "expr": 'group by (alertname, pod) (ALERTS{alertstate="firing"})',
+        "expr": f'{how} by (alertname, pod) (ALERTS{{alertstate="firing"}})',
         "eval_time": f"{MINUTES - 1}m",
         "exp_samples": samples,
     }
     inputs = [{"series": name, "values": values} for name, values in series.items()]
     test = {
-        "rule_files": [str(RULES)],
+        "rule_files": [str(rules)],
         "tests": [{"interval": "1m", "input_series": inputs, "promql_expr_test": [check]}],
     }
     (tmp_path / "test.yaml").write_text(yaml.safe_dump(test))
@@ -101,8 +89,7 @@ def as_series(minutes):
     for minute, (exposition, _) in enumerate(minutes):
         for name, _, value in (line.rpartition(" ") for line in exposition.decode().splitlines() if line[0] != "#"):
             values[name][minute] = f"{float(value):f}"
-    expiry = {"gpuledger_webhook_certificate_expiry_timestamp_seconds": f"99999999x{MINUTES}"}
-    return {name: " ".join(each) for name, each in values.items()} | expiry
+    return {name: " ".join(each) for name, each in values.items()} | EXPIRY
 
 
 FINDINGS = {
@@ -148,6 +135,63 @@ def test_our_own_ill_health_fires_and_no_alert_goes_untested(tmp_path):
     assert_firing(tmp_path, AILING, {(name, "") for name in HEALTH})
     assert_firing(tmp_path, {"other": "1"}, {(name, "") for name in ABSENT})
     assert {name for name, _ in FINDINGS} | HEALTH | ABSENT | SLOW == set(ALERTS)
+
+
+A_SIDECAR = 'gpuledger_sidecar_reader_info{node="n", namespace="team-a", pod="p"}'
+INJECTED = 'gpuledger_webhook_reviews_total{outcome="injected"}'
+NO_READERS = {("GpuledgerNoReaders", "")}
+
+
+@pytest.mark.parametrize(
+    ("readers_asked_for", "series", "expected"),
+    [
+        (None, {A_SIDECAR: f"1x{MINUTES}"}, set()),
+        (None, {A_SIDECAR: "1x5"}, set()),
+        (None, {INJECTED: f"3x{MINUTES}"}, set()),
+        (None, {INJECTED: f"0x{MINUTES}"}, NO_READERS),
+        (None, {A_SIDECAR: f"1x{MINUTES}", 'gpuledger_reader_info{node="n"}': "1x5"}, NO_READERS),
+        (False, {}, set()),
+        (True, {A_SIDECAR: f"1x{MINUTES}"}, NO_READERS),
+        (True, {'gpuledger_reader_info{node="n"}': f"1x{MINUTES}"}, set()),
+    ],
+)
+def test_readers_are_missed_only_where_they_were_asked_for(tmp_path, readers_asked_for, series, expected):
+    """The file by itself does not know whether they were. The chart does."""
+    rules = RULES
+    if readers_asked_for is not None:
+        values = ("metrics.prometheusRule=true", "sidecar.enabled=true", f"reader.enabled={readers_asked_for}".lower())
+        (spec,) = (each["spec"] for each in rendered(*values) if each["kind"] == "PrometheusRule")
+        names = {rule["alert"] for group in spec["groups"] for rule in group["rules"]}
+        assert names | {"GpuledgerNoReaders"} == set(ALERTS)
+        (rules := tmp_path / "rules.yaml").write_text(yaml.safe_dump(spec))
+    assert_firing(tmp_path, series | EXPIRY, expected, rules)
+
+
+def of_sidecars(series, pods):
+    """What the sidecars of these pods would say where a node reader says this."""
+    for name, values in series.items():
+        metric = name.partition("{")[0].removeprefix(PREFIX)
+        if metric in set(Metric) and not Metric(metric).declared.node_only:
+            for pod in pods:
+                own = name if ",pod=" in name else name.replace("}", f',namespace="team-a",pod="{pod}"}}')
+                if f',pod="{pod}"' in own:
+                    yield own.replace(PREFIX, SIDECAR_PREFIX, 1), values
+
+
+def test_sidecars_raise_the_alerts_that_they_can_and_none_twice_beside_a_reader(scrapes, tmp_path):
+    reader = as_series(scrapes["faulty"])
+    raised = {("GpuMemoryOverShare", "greedy"), ("GpuComputeOverShare", "hog"), ("GpuIdleHolder", "sleeper")}
+    raised |= {("GpuJobPossiblyStalled", "")}
+    holders = set(re.findall(r',pod="(.*?)"', " ".join(reader))) - {"debug", "strayer"}
+    sidecars = dict(of_sidecars(reader, holders)) | EXPIRY
+    assert_firing(tmp_path, sidecars, raised, how="count")
+    assert_firing(tmp_path, sidecars | reader, FINDINGS, how="count")
+
+
+def test_a_sidecars_problem_fires_and_labels_of_its_tenants_making_break_no_rule(tmp_path):
+    problem = 'gpuledger_sidecar_reader_problem{{node="n", pod="p", problem="nvml-failing", severity="{}"}}'
+    series = {problem.format(each): f"1x{MINUTES}" for each in "ab"} | {A_SIDECAR: f"1x{MINUTES}"} | EXPIRY
+    assert_firing(tmp_path, series, {("GpuledgerReaderProblem", "p")}, how="count")
 
 
 def test_the_audit_finds_what_has_ended_and_nothing_on_the_healthy_node(prometheus):

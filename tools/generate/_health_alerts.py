@@ -5,6 +5,7 @@ from prometheus_client.metrics import MetricWrapperBase
 from gpuledger.audit.declaration import Alert
 from gpuledger.audit.queries import bracketed, lines, series
 from gpuledger.metrics import Metric
+from gpuledger.schema import SIDECAR_PREFIX
 from gpuledger.sources.promql import one_of
 from webhook.metrics import Metrics
 
@@ -35,6 +36,16 @@ def card_alerts() -> list[Alert]:
     ]
 
 
+def _no_readers(webhook: Metrics) -> str:
+    """For the file by itself. The chart knows whether readers were asked for, and has the first line or no alert."""
+    reader, injections = series(Metric.READER_INFO), _name(webhook.reviews["injected"])
+    has_sidecars = bracketed(
+        f"last_over_time({SIDECAR_PREFIX}{Metric.READER_INFO}[1d])", f'or {injections}{{outcome="injected"}} > 0'
+    )
+    only_sidecars = bracketed(has_sidecars, f"unless on () last_over_time({reader}[1d])")
+    return lines(f"absent({reader})", f"unless on () {only_sidecars}")
+
+
 def health_alerts() -> list[Alert]:
     webhook, reader = Metrics(), series(Metric.READER_INFO)
     expiry, reviews = _name(webhook.certificate_expiry), _name(webhook.reviews["fault"])
@@ -47,7 +58,7 @@ def health_alerts() -> list[Alert]:
             "The reader on {{ $labels.node }} does not answer.",
             lasting="10m",
         ),
-        _alert("GpuledgerNoReaders", f"absent({reader})", "warning", "No reader is being scraped.", lasting="30m"),
+        _alert("GpuledgerNoReaders", _no_readers(webhook), "warning", "No reader is being scraped.", lasting="30m"),
         _alert(
             "GpuledgerReaderProblem",
             series(Metric.READER_PROBLEM),

@@ -13,10 +13,11 @@ from gpuledger.cli.flags import AuditFlags
 from gpuledger.sources.choice import SourceKind
 from tools.generate import with_tables
 from tools.generate._health_alerts import card_alerts, health_alerts
+from tools.generate._sidecar_alerts import with_sidecars
 
 _HEADER = """\
 # Prometheus rules. The thresholds are the defaults of `gpuledger audit`, which gives the evidence and the cure.
-# `make manifests` writes this file, from gpuledger/audit/ and tools/generate/_health_alerts.py.
+# `make manifests` writes this file, from gpuledger/audit/ and tools/generate/.
 groups:
 """
 _REACHES = {
@@ -30,7 +31,7 @@ _REACHES = {
 def _entry(alert: Alert, rule: str = "") -> Iterator[str]:
     yield f"- alert: {alert.name}"
     yield "  expr: |"
-    yield indent(alert.query(Thresholds()), "    ")
+    yield indent(with_sidecars(alert.name, alert.query(Thresholds())), "    ")
     if alert.lasting:
         yield f"  for: {alert.lasting}"
     yield f"  labels: {{severity: {alert.severity}{rule and f', rule: {rule}'}}}"

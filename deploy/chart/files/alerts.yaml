@@ -1,5 +1,5 @@
 # Prometheus rules. The thresholds are the defaults of `gpuledger audit`, which gives the evidence and the cure.
-# `make manifests` writes this file, from gpuledger/audit/ and tools/generate/_health_alerts.py.
+# `make manifests` writes this file, from gpuledger/audit/ and tools/generate/.
 groups:
   - name: gpuledger-findings
     rules:
@@ -68,14 +68,30 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} uses another card than it holds."
       - alert: GpuMemoryOverShare
         expr: |
-          sum by (node, gpu_uuid, namespace, pod) (
-            max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) (gpuledger_container_gpu_memory_used_bytes{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""})
-          ) / sum by (node, gpu_uuid, namespace, pod) (
-            max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) (gpuledger_container_gpu_memory_held_bytes{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""})
-          ) > 1.1
-          unless on (node, gpu_uuid, namespace, pod) (
-            gpuledger_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""}
-            unless on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_memory_held_bytes > 0
+          (
+            sum by (node, gpu_uuid, namespace, pod) (
+              max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) (gpuledger_container_gpu_memory_used_bytes{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""})
+            ) / sum by (node, gpu_uuid, namespace, pod) (
+              max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) (gpuledger_container_gpu_memory_held_bytes{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""})
+            ) > 1.1
+            unless on (node, gpu_uuid, namespace, pod) (
+              gpuledger_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""}
+              unless on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_memory_held_bytes > 0
+            )
+          )
+          or max without (alertname, rule, severity) (
+            (
+              sum by (node, gpu_uuid, namespace, pod) (
+                max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) (gpuledger_sidecar_container_gpu_memory_used_bytes{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""})
+              ) / sum by (node, gpu_uuid, namespace, pod) (
+                max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) (gpuledger_sidecar_container_gpu_memory_held_bytes{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""})
+              ) > 1.1
+              unless on (node, gpu_uuid, namespace, pod) (
+                gpuledger_sidecar_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""}
+                unless on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_memory_held_bytes > 0
+              )
+            )
+            unless on (node) last_over_time(gpuledger_reader_info[15m])
           )
         for: 5m
         labels: {severity: warning, rule: memory-over-share}
@@ -84,45 +100,94 @@ groups:
       - alert: GpuComputeOverShare
         expr: |
           (
-            gpuledger_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
-            and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{busy_basis="measured"}
+            (
+              gpuledger_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
+              and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{busy_basis="measured"}
+            )
+            and on (node, gpu_uuid) gpuledger_gpu_mean_utilization_ratio >= 0.9
+            and on (node, gpu_uuid, namespace, job_kind, job_name) (
+              sum by (node, gpu_uuid) (
+                max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) ((
+                  gpuledger_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
+                  and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{busy_basis="measured"}
+                ) < bool gpuledger_container_gpu_held_ratio)
+              )
+              - on (node, gpu_uuid) group_right () sum by (node, gpu_uuid, namespace, job_kind, job_name) (
+                max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) ((
+                  gpuledger_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
+                  and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{busy_basis="measured"}
+                ) < bool gpuledger_container_gpu_held_ratio)
+              )
+            ) >= 1
+            and gpuledger_container_gpu_mean_utilization_ratio >= (gpuledger_container_gpu_held_ratio > 0) * 1.5
+            and gpuledger_container_gpu_mean_utilization_ratio >= gpuledger_container_gpu_held_ratio + 0.1
           )
-          and on (node, gpu_uuid) gpuledger_gpu_mean_utilization_ratio >= 0.9
-          and on (node, gpu_uuid, namespace, job_kind, job_name) (
-            sum by (node, gpu_uuid) (
-              max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) ((
-                gpuledger_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
-                and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{busy_basis="measured"}
-              ) < bool gpuledger_container_gpu_held_ratio)
+          or max without (alertname, rule, severity) (
+            (
+              (
+                gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
+                and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{busy_basis="measured"}
+              )
+              and on (node, gpu_uuid) gpuledger_sidecar_gpu_mean_utilization_ratio >= 0.9
+              and on (node, gpu_uuid, namespace, job_kind, job_name) (
+                sum by (node, gpu_uuid) (
+                  max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) ((
+                    gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
+                    and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{busy_basis="measured"}
+                  ) < bool gpuledger_sidecar_container_gpu_held_ratio)
+                )
+                - on (node, gpu_uuid) group_right () sum by (node, gpu_uuid, namespace, job_kind, job_name) (
+                  max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) ((
+                    gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
+                    and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{busy_basis="measured"}
+                  ) < bool gpuledger_sidecar_container_gpu_held_ratio)
+                )
+              ) >= 1
+              and gpuledger_sidecar_container_gpu_mean_utilization_ratio >= (gpuledger_sidecar_container_gpu_held_ratio > 0) * 1.5
+              and gpuledger_sidecar_container_gpu_mean_utilization_ratio >= gpuledger_sidecar_container_gpu_held_ratio + 0.1
             )
-            - on (node, gpu_uuid) group_right () sum by (node, gpu_uuid, namespace, job_kind, job_name) (
-              max by (node,namespace,pod,pod_uid,container,job_name,job_kind,role,scheduler,queue,user,gpu_uuid,mig_profile,sharing,allocator) ((
-                gpuledger_container_gpu_mean_utilization_ratio{allocator=~"device-plugin|dra", role!="placeholder", sharing!="exclusive", mig_profile=""} >= 0.05
-                and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{busy_basis="measured"}
-              ) < bool gpuledger_container_gpu_held_ratio)
-            )
-          ) >= 1
-          and gpuledger_container_gpu_mean_utilization_ratio >= (gpuledger_container_gpu_held_ratio > 0) * 1.5
-          and gpuledger_container_gpu_mean_utilization_ratio >= gpuledger_container_gpu_held_ratio + 0.1
+            unless on (node) last_over_time(gpuledger_reader_info[15m])
+          )
         for: 15m
         labels: {severity: info, rule: compute-over-share}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} takes well over its share of a saturated card."
       - alert: GpuIdleHolder
         expr: |
-          gpuledger_container_gpu_idle_duration_seconds{allocator=~"device-plugin|dra", role!="placeholder"} >= 3600.0
-          unless on (namespace, pod, pod_uid, container) (
-            (
+          (
+            gpuledger_container_gpu_idle_duration_seconds{allocator=~"device-plugin|dra", role!="placeholder"} >= 3600.0
+            unless on (namespace, pod, pod_uid, container) (
               (
-                gpuledger_container_gpu_memory_used_bytes{allocator="none"} > 0
-                unless gpuledger_container_gpu_memory_used_bytes{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                (
+                  gpuledger_container_gpu_memory_used_bytes{allocator="none"} > 0
+                  unless gpuledger_container_gpu_memory_used_bytes{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                )
+                or (
+                  gpuledger_container_gpu_busy_seconds_total{allocator="none"} > 0
+                  unless gpuledger_container_gpu_busy_seconds_total{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                )
               )
-              or (
-                gpuledger_container_gpu_busy_seconds_total{allocator="none"} > 0
-                unless gpuledger_container_gpu_busy_seconds_total{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+              and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
+            )
+          )
+          or max without (alertname, rule, severity) (
+            (
+              gpuledger_sidecar_container_gpu_idle_duration_seconds{allocator=~"device-plugin|dra", role!="placeholder"} >= 3600.0
+              unless on (namespace, pod, pod_uid, container) (
+                (
+                  (
+                    gpuledger_sidecar_container_gpu_memory_used_bytes{allocator="none"} > 0
+                    unless gpuledger_sidecar_container_gpu_memory_used_bytes{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                  )
+                  or (
+                    gpuledger_sidecar_container_gpu_busy_seconds_total{allocator="none"} > 0
+                    unless gpuledger_sidecar_container_gpu_busy_seconds_total{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                  )
+                )
+                and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{allocator="none"}
               )
             )
-            and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
+            unless on (node) last_over_time(gpuledger_reader_info[15m])
           )
         labels: {severity: info, rule: idle-holder}
         annotations:
@@ -164,13 +229,28 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} asked for a plain GPU and got a contended replica."
       - alert: GpuJobPossiblyStalled
         expr: |
-          group by (namespace, job_kind, job_name) (gpuledger_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder"})
-          unless on (namespace, job_kind, job_name) (
-            gpuledger_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder"}
-            unless on (node, gpu_uuid, namespace, pod, pod_uid, container) (
-              gpuledger_container_gpu_mean_utilization_ratio >= 0.95
-              and on (node, gpu_uuid) gpuledger_gpu_power_watts / gpuledger_gpu_power_limit_watts < 0.3
+          (
+            group by (namespace, job_kind, job_name) (gpuledger_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder"})
+            unless on (namespace, job_kind, job_name) (
+              gpuledger_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder"}
+              unless on (node, gpu_uuid, namespace, pod, pod_uid, container) (
+                gpuledger_container_gpu_mean_utilization_ratio >= 0.95
+                and on (node, gpu_uuid) gpuledger_gpu_power_watts / gpuledger_gpu_power_limit_watts < 0.3
+              )
             )
+          )
+          or max without (alertname, rule, severity) (
+            (
+              group by (namespace, job_kind, job_name) (gpuledger_sidecar_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder"})
+              unless on (namespace, job_kind, job_name) (
+                gpuledger_sidecar_container_gpu_info{allocator=~"device-plugin|dra", role!="placeholder"}
+                unless on (node, gpu_uuid, namespace, pod, pod_uid, container) (
+                  gpuledger_sidecar_container_gpu_mean_utilization_ratio >= 0.95
+                  and on (node, gpu_uuid) gpuledger_sidecar_gpu_power_watts / gpuledger_sidecar_gpu_power_limit_watts < 0.3
+                )
+              )
+            )
+            unless on (namespace, job_kind, job_name) last_over_time(gpuledger_container_gpu_info[15m])
           )
         for: 15m
         labels: {severity: warning, rule: possibly-stalled}
@@ -202,23 +282,48 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} holds a GPU and has been Pending for {{ $value | humanizeDuration }}."
       - alert: GpuLowUse
         expr: |
-          ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) < 0.2
-          and (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder"} > 0) >= 14400.0
-          unless gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) >= 0.2
-          unless gpuledger_container_gpu_idle_duration_seconds >= 3600.0
-          unless gpuledger_container_gpu_pending_duration_seconds
-          unless on (namespace, pod, pod_uid, container) (
-            (
+          (
+            ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) < 0.2
+            and (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder"} > 0) >= 14400.0
+            unless gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) >= 0.2
+            unless gpuledger_container_gpu_idle_duration_seconds >= 3600.0
+            unless gpuledger_container_gpu_pending_duration_seconds
+            unless on (namespace, pod, pod_uid, container) (
               (
-                gpuledger_container_gpu_memory_used_bytes{allocator="none"} > 0
-                unless gpuledger_container_gpu_memory_used_bytes{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                (
+                  gpuledger_container_gpu_memory_used_bytes{allocator="none"} > 0
+                  unless gpuledger_container_gpu_memory_used_bytes{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                )
+                or (
+                  gpuledger_container_gpu_busy_seconds_total{allocator="none"} > 0
+                  unless gpuledger_container_gpu_busy_seconds_total{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                )
               )
-              or (
-                gpuledger_container_gpu_busy_seconds_total{allocator="none"} > 0
-                unless gpuledger_container_gpu_busy_seconds_total{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+              and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
+            )
+          )
+          or max without (alertname, rule, severity) (
+            (
+              ((gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) - gpuledger_sidecar_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) < 0.2
+              and (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) / (gpuledger_sidecar_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder"} > 0) >= 14400.0
+              unless gpuledger_sidecar_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder"}) >= 0.2
+              unless gpuledger_sidecar_container_gpu_idle_duration_seconds >= 3600.0
+              unless gpuledger_sidecar_container_gpu_pending_duration_seconds
+              unless on (namespace, pod, pod_uid, container) (
+                (
+                  (
+                    gpuledger_sidecar_container_gpu_memory_used_bytes{allocator="none"} > 0
+                    unless gpuledger_sidecar_container_gpu_memory_used_bytes{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                  )
+                  or (
+                    gpuledger_sidecar_container_gpu_busy_seconds_total{allocator="none"} > 0
+                    unless gpuledger_sidecar_container_gpu_busy_seconds_total{job_kind=~"DaemonSet|ClusterPolicy", pod=~"(nvidia-|dcgm-|gpu-feature-discovery|mps-control-daemon).*"}
+                  )
+                )
+                and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{allocator="none"}
               )
             )
-            and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
+            unless on (node) last_over_time(gpuledger_reader_info[15m])
           )
         for: 15m
         labels: {severity: info, rule: low-use}
@@ -247,13 +352,28 @@ groups:
       - alert: GpuledgerNoReaders
         expr: |
           absent(gpuledger_reader_info)
+          unless on () (
+            (
+              last_over_time(gpuledger_sidecar_reader_info[1d])
+              or gpuledger_webhook_reviews_total{outcome="injected"} > 0
+            )
+            unless on () last_over_time(gpuledger_reader_info[1d])
+          )
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "No reader is being scraped."
       - alert: GpuledgerReaderProblem
         expr: |
-          gpuledger_reader_problem
+          (
+            gpuledger_reader_problem
+          )
+          or max without (alertname, rule, severity) (
+            (
+              gpuledger_sidecar_reader_problem
+            )
+            unless on (node) last_over_time(gpuledger_reader_info[15m])
+          )
         for: 15m
         labels: {severity: warning}
         annotations:

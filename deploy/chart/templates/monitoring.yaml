@@ -69,7 +69,17 @@ metadata:
   {{- include "gpuledger.metadata" (list . "alerts") | nindent 2 }}
     {{- with $metrics.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- /* The file has to guess whether node readers are wanted. Here that is known. */}}
+  {{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- range $group := $alerts.groups }}
+  {{- range $rule := $group.rules }}
+  {{- if eq $rule.alert "GpuledgerNoReaders" }}
+  {{- $_ := set $rule "expr" (splitList "\n" $rule.expr | first) }}
+  {{- if not $.Values.reader.enabled }}{{ $_ = set $group "rules" (without $group.rules $rule) }}{{ end }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 {{- if $metrics.dashboard }}
 ---
