@@ -55,7 +55,7 @@ def stretches(seconds: Seconds) -> int:
 
 
 @dataclass
-class CardHour:
+class SourceHour:
     """What one source says of one card: ratios, bytes and watts."""
 
     busy: Values = field(default_factory=nothing)  # the reader's mean, or the exporter's snapshot
@@ -66,12 +66,12 @@ class CardHour:
 
 
 @dataclass
-class ReaderHour(CardHour):
+class ReaderHour(SourceHour):
     latest: Values = field(default_factory=nothing)  # busy in the last round before a scrape, less the minute's mean
 
 
 @dataclass
-class ExporterHour(CardHour):
+class ExporterHour(SourceHour):
     engine: Values = field(default_factory=nothing)  # the profiling mean of busy time
     power: Values = field(default_factory=nothing)  # read at the same moment as `busy`
     reserved: float = 0.0

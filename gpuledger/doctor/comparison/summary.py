@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from gpuledger.doctor.checks import Check, Outcome
-from gpuledger.doctor.comparison.verdicts import Compared, Comparison, Doubt
+from gpuledger.doctor.comparison.verdicts import BothSides, Compared, Doubt
 from gpuledger.durations import format_age
 from gpuledger.wording import some
 
@@ -36,7 +36,7 @@ class CardName(NamedTuple):
         return f"{self.uuid} on {self.node}"
 
 
-OfACard = Mapping[Compared, Comparison | Doubt]
+OfACard = Mapping[Compared, BothSides | Doubt]
 Verdicts = Mapping[CardName, OfACard]
 
 
@@ -46,18 +46,18 @@ def _amount(figure: Compared, mean: float, seconds: float) -> str:
     return f"{mean / 1024**3:,.1f} GiB" if figure is Compared.MEMORY else f"{mean * seconds / 3600:,.1f} Wh"
 
 
-def _both(figure: Compared, found: Comparison) -> str:
+def _both(figure: Compared, found: BothSides) -> str:
     ours, theirs, allowed = (_amount(figure, each, found.seconds) for each in found[:3])
     allowed = allowed.replace("%", " points")
     over = " ".join(filter(None, (format_age(round(found.seconds / 60) * 60), found.basis)))
     return f"reader {ours}, dcgm-exporter {theirs} over {over} (a gap of {allowed} is allowed)"
 
 
-def _fits(one: Comparison, other: Comparison) -> bool:
+def _fits(one: BothSides, other: BothSides) -> bool:
     return abs(one.ours - other.theirs) <= other.allowed
 
 
-def _hint(card: CardName, failed: Mapping[CardName, Comparison]) -> str:
+def _hint(card: CardName, failed: Mapping[CardName, BothSides]) -> str:
     found = failed[card]
     low, high = sorted((found.ours, found.theirs))
     if 0 < low * _OTHER_UNIT < high:
@@ -68,7 +68,7 @@ def _hint(card: CardName, failed: Mapping[CardName, Comparison]) -> str:
     return next((f", as if swapped with {name.uuid}" for name in twins), "")
 
 
-def _disagreement(figure: Compared, failed: Mapping[CardName, Comparison]) -> Check:
+def _disagreement(figure: Compared, failed: Mapping[CardName, BothSides]) -> Check:
     worst = sorted(failed, key=lambda card: -abs(failed[card].gap) / failed[card].allowed)[:_MOST_CARDS]
     cards = [f"{card}: {_both(figure, failed[card])}{_hint(card, failed)}" for card in worst]
     more = [f"and {len(failed) - len(worst)} more"] * (len(failed) > len(worst))
@@ -80,7 +80,7 @@ def _disagreement(figure: Compared, failed: Mapping[CardName, Comparison]) -> Ch
     return Check(f"dcgm-{figure}", Outcome.FAILED, f"{len(failed)} card(s) disagree: {'; '.join(cards + more)}", cure)
 
 
-def _agreement(figure: Compared, agreed: Mapping[CardName, Comparison], cards: int) -> Check:
+def _agreement(figure: Compared, agreed: Mapping[CardName, BothSides], cards: int) -> Check:
     card, furthest = max(agreed.items(), key=lambda pair: abs(pair[1].gap))
     seconds = fmean(each.seconds for each in agreed.values())
     weights = [each.seconds for each in agreed.values()]
@@ -104,7 +104,7 @@ def _doubts(verdicts: Verdicts) -> Iterator[Check]:
 
 def summarise(verdicts: Verdicts) -> Iterator[Check]:
     for figure in Compared:
-        compared = {card: found for card, each in verdicts.items() if isinstance(found := each[figure], Comparison)}
+        compared = {card: found for card, each in verdicts.items() if isinstance(found := each[figure], BothSides)}
         if failed := {card: each for card, each in compared.items() if not each.agrees}:
             yield _disagreement(figure, failed)
         if agreed := {card: each for card, each in compared.items() if each.agrees}:

@@ -39,7 +39,7 @@ class Doubt(StrEnum):
     CAPPED = "dcgm-exporter's figure is lower, as from a DCGM that caps MIG instances of several slices"
 
 
-class Comparison(NamedTuple):
+class BothSides(NamedTuple):
     """Means over the seconds that both cover: a ratio, bytes or watts."""
 
     ours: float
@@ -65,7 +65,7 @@ def _why_not(ours: Values, theirs: Values) -> Doubt | None:
     return Doubt.TOO_SHORT if covered(ours, theirs).sum() < LEAST_SECONDS else None
 
 
-def _unless_vague(found: Comparison, widest: float) -> Comparison | Doubt:
+def _unless_vague(found: BothSides, widest: float) -> BothSides | Doubt:
     return Doubt.TOO_NOISY if found.agrees and found.allowed > widest else found
 
 
@@ -74,24 +74,24 @@ class CardJudge(NamedTuple):
     exporter: ExporterHour
     deviations: float
 
-    def verdicts(self) -> dict[Compared, Comparison | Doubt]:
+    def verdicts(self) -> dict[Compared, BothSides | Doubt]:
         return {Compared.BUSY: self._busy(), Compared.MEMORY: self._memory(), Compared.ENERGY: self._energy()}
 
     def _readings_in(self, seconds: Seconds) -> float:
         return int(seconds.sum()) / max(self.reader.step, self.exporter.step)
 
-    def _against(self, snapshots: Values, seconds: Seconds, basis: str = "", part: float = _BUSY_PART) -> Comparison:
+    def _against(self, snapshots: Values, seconds: Seconds, basis: str = "", part: float = _BUSY_PART) -> BothSides:
         ours, theirs = float(self.reader.busy[seconds].mean()), float(snapshots[seconds].mean())
         by_chance = margin(snapshots[seconds], self._readings_in(seconds), self.deviations, ours)
         allowed = hypot(by_chance, max(_BUSY_POINTS, part * max(ours, theirs)))
-        return Comparison(ours, theirs, allowed, int(seconds.sum()), basis)
+        return BothSides(ours, theirs, allowed, int(seconds.sum()), basis)
 
     def _amid_work(self) -> Seconds:
         """A short job's error would be lost in the hour's mean. Its edges are left out, since a snapshot is late."""
         window = np.ones(2 * round(self.exporter.step) + 1)
         return np.asarray(np.convolve(self.reader.busy >= AT_WORK, window, "same") == len(window))
 
-    def _power_shows_bias(self, found: Comparison, seconds: Seconds) -> bool:
+    def _power_shows_bias(self, found: BothSides, seconds: Seconds) -> bool:
         """Power is read with the snapshot. If its mean is not the energy counter's, the moments are not typical."""
         power, energy = self.exporter.power, self.exporter.energy
         if not (seconds := seconds & covered(power, energy)).any():
@@ -108,7 +108,7 @@ class CardJudge(NamedTuple):
         by_chance = self.deviations * standard_error(latest, self._readings_in(seconds))
         return bool(abs(latest.mean()) > hypot(by_chance, _BUSY_POINTS))
 
-    def _by_snapshots(self) -> Comparison | Doubt:
+    def _by_snapshots(self) -> BothSides | Doubt:
         ours, theirs = self.reader.busy, self.exporter.busy
         if doubt := _why_not(ours, theirs):
             return doubt
@@ -125,7 +125,7 @@ class CardJudge(NamedTuple):
         may_be_biased = found.ours > 0 and (self._power_shows_bias(found, seconds) or self._rounds_show_a_rhythm())
         return Doubt.IN_STEP if may_be_biased else found
 
-    def _busy(self) -> Comparison | Doubt:
+    def _busy(self) -> BothSides | Doubt:
         ours, engine, basis = self.reader.busy, self.exporter.engine, "by the profiling mean"
         if self.reader.is_mig and not self.exporter.is_mig:
             return Doubt.NOT_EXPORTED  # what it gives for such a card as a whole is 0, or one instance's figure
@@ -134,7 +134,7 @@ class CardJudge(NamedTuple):
         if _why_not(ours, engine) or not (engine > 0).any():
             return found
         by_mean = self._against(engine, covered(ours, engine), basis)
-        if isinstance(found, Comparison) and not found.agrees:
+        if isinstance(found, BothSides) and not found.agrees:
             return by_mean if by_mean.agrees and abs(by_mean.gap) < abs(found.gap) / 2 and not found.basis else found
         loosely = self._against(engine, covered(ours, engine), basis, _ENGINE_PART)
         if isinstance(found, Doubt):
@@ -143,7 +143,7 @@ class CardJudge(NamedTuple):
         is_credible = loosely.gap > 0 or abs(found.theirs - loosely.theirs) < abs(found.gap)
         return loosely if is_credible and not loosely.agrees else found
 
-    def _memory(self) -> Comparison | Doubt:
+    def _memory(self) -> BothSides | Doubt:
         if doubt := _why_not(self.reader.memory, self.exporter.memory):
             return doubt
         seconds = covered(self.reader.memory, self.exporter.memory)
@@ -151,10 +151,10 @@ class CardJudge(NamedTuple):
         larger = max(ours.mean(), theirs.mean())
         fixed = max(_RESERVED_BYTES, self.exporter.reserved) + _MEMORY_PART * larger
         by_chance = self.deviations * standard_error(ours - theirs, self._readings_in(seconds))
-        found = Comparison(float(ours.mean()), float(theirs.mean()), hypot(by_chance, fixed), int(seconds.sum()))
+        found = BothSides(float(ours.mean()), float(theirs.mean()), hypot(by_chance, fixed), int(seconds.sum()))
         return _unless_vague(found, fixed + _WIDEST_PART * larger)
 
-    def _energy(self) -> Comparison | Doubt:
+    def _energy(self) -> BothSides | Doubt:
         if doubt := _why_not(self.reader.energy, self.exporter.energy):
             return doubt
         seconds = covered(self.reader.energy, self.exporter.energy)
@@ -163,5 +163,5 @@ class CardJudge(NamedTuple):
         # At each edge of the common time, either counter may be one reading behind.
         at_edges = stretches(seconds) * max(ours.max(), theirs.max()) / self._readings_in(seconds)
         allowed = float(_ENERGY_PART * larger + at_edges)
-        found = Comparison(float(ours.mean()), float(theirs.mean()), allowed, int(seconds.sum()))
+        found = BothSides(float(ours.mean()), float(theirs.mean()), allowed, int(seconds.sum()))
         return _unless_vague(found, _WIDEST_PART * larger)

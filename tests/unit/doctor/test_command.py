@@ -3,7 +3,7 @@
 import pytest
 
 from gpuledger.doctor.readers import check_readers, check_yunikorn
-from gpuledger.doctor.store import check_prometheus
+from gpuledger.doctor.store import check_prometheus, check_sidecar_scrape
 from gpuledger.sources.figures import ReaderState, Sample, Use
 
 
@@ -12,7 +12,10 @@ class Answering:
 
     def __init__(self, counts, renamed=False):
         self._answers = iter(
-            [[Sample({"node": node}, count) for node, count in counts.items()], [Sample({}, 1)] * renamed]
+            [
+                [Sample({"node": node, "namespace": "team-a", "pod": node}, count) for node, count in counts.items()],
+                [Sample({}, 1)] * renamed,
+            ]
         )
 
     def instant(self, expression):
@@ -31,6 +34,21 @@ class Answering:
 )
 def test_each_fault_of_the_scrape_has_its_cure(prometheus, outcome, cure):
     (check,) = check_prometheus(prometheus, ["n"])
+    assert check.outcome == outcome and cure in check.cure
+
+
+@pytest.mark.parametrize(
+    ("prometheus", "outcome", "cure"),
+    [
+        (Answering({"p": 1}), "ok", ""),
+        (Answering({"other": 1}), "failed", "podMonitor"),
+        (Answering({"p": 1}, renamed=True), "failed", "container label"),
+        (Answering({"p": 2}), "warning", "one scrape job"),
+        (None, "unchecked", "--prometheus"),
+    ],
+)
+def test_each_fault_of_a_sidecars_scrape_has_its_cure(prometheus, outcome, cure):
+    check = check_sidecar_scrape(prometheus, ["team-a/p"])
     assert check.outcome == outcome and cure in check.cure
 
 
