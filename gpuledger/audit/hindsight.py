@@ -93,8 +93,10 @@ def exporter_gaps(entries: Entries) -> Iterator[BlindTime]:
     """When it did not list a card of a node, or named no holder of one that may have been held."""
     # An hour's brief gaps are one entry, from the first to the last.
     real = f"{_OF_THE_EXPORTER} AND {_IS_GAP} AND unknown_seconds >= least({BRIEF}, (end_time - start_time) / 8)"
-    for cause, test in ((NOT_SCRAPED, "IS NULL"), (NOT_NAMED, "IS NOT NULL")):
-        for node, spans in _spans(entries, f"{real} AND busy_seconds {test}", "node").items():
+    was_listed = f"""(busy_seconds IS NOT NULL OR (gpu_uuid, start_time, end_time) IN (
+        SELECT (gpu_uuid, start_time, end_time) FROM entries WHERE kind = '{EntryKind.UNALLOCATED}'))"""
+    for cause, test in ((NOT_SCRAPED, f"NOT {was_listed}"), (NOT_NAMED, was_listed)):
+        for node, spans in _spans(entries, f"{real} AND {test}", "node").items():
             yield from (BlindTime(node, start, end, cause) for start, end in spans if end - start >= BRIEF)
 
 

@@ -129,6 +129,14 @@ def test_a_card_that_is_sliced_now_is_not_taken_to_have_been_whole():
     assert idle_past(2, uses=[holder("now", "GPU-a-0")])[:2] == (["j1-0"], ["j0-0"])
 
 
+def test_a_card_with_no_holder_and_no_busy_figure_was_scraped_all_the_same():
+    world = World([Machine([Hold("hidden")])], stored=(0, 3), down=[(1, 2)])
+    others = OtherSources(Exporter(world, unnamed=["hidden"], fields=["used"]).store(), "cluster", Thresholds())
+    seen = Sightings(Period(EPOCH, EPOCH + 3 * HOUR))
+    gaps = others.hindsight(Snapshot(seen.period.end), seen, [], SourceChoice.DCGM).gaps
+    assert [(each.cause, round(each.hours)) for each in gaps] == [("not scraped", 1), *[("holder not named", 1)] * 2]
+
+
 def test_each_stretch_of_blind_time_has_the_one_cause_that_says_most():
     times = [BlindTime("n", 0, 9000, "no reader"), BlindTime("n", 3000, 6000, SIDECARS_ONLY)]
     left = Hindsight({"n": [(100, 4000)], "other": [(0, 9000)]}).still_blind(times)
