@@ -49,6 +49,7 @@ class KubeStateDirectory:
         self._by_address: dict[str, list[KubeSeries]] = defaultdict(list)
         self._askers: dict[str, set[tuple[str, str, str]]] = defaultdict(set)
         self._pods: dict[tuple[object, ...], KnownPod] = {}
+        self._unchanging: dict[int, KnownPod | None] = {}  # by the series that it was found by
         for metric, all_series in found.items():
             for series in all_series:
                 self._add(metric, series)
@@ -76,6 +77,8 @@ class KubeStateDirectory:
 
     def pod(self, cluster: str, namespace: str, name: str, moment: float) -> KnownPod | None:
         signs = self._of((KubeMetric.RUNNING,), cluster, namespace, name)
+        if inside := [each for each in signs if each.first <= moment <= each.last - each.step]:
+            return self._pod(max(inside, key=lambda each: each.last), moment)
         ran = {each.label("uid") for each in signs}
         others = self._of((*_PLACING, KubeMetric.OWNER, KubeMetric.LABELS), cluster, namespace, name)
         # A pod that has run is known by when it did, which is finer. It may have been listed long after it finished.
@@ -83,6 +86,13 @@ class KubeStateDirectory:
         return sign and self._pod(sign, moment)
 
     def _pod(self, sign: KubeSeries, moment: float) -> KnownPod:
+        """The ledger asks for each hour of each card, and few pods change."""
+        if id(sign) not in self._unchanging:
+            first, last = self._pod_at(sign, sign.first), self._pod_at(sign, sign.last)
+            self._unchanging[id(sign)] = first if first.uid and first == last else None
+        return self._unchanging[id(sign)] or self._pod_at(sign, moment)
+
+    def _pod_at(self, sign: KubeSeries, moment: float) -> KnownPod:
         cluster, namespace, name, uid = sign.cluster, sign.label("namespace"), sign.label("pod"), sign.label("uid")
 
         def own(*metrics: KubeMetric) -> list[KubeSeries]:

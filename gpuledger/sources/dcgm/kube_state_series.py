@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from gpuledger.sources.figures import Labels
@@ -76,6 +77,11 @@ def _sanitized(name: str) -> str:
     return re.sub(r"[^a-zA-Z0-9_]", "_", name)
 
 
+@cache
+def _mangled(key: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", _sanitized(key)).lower()
+
+
 class MangledKeys(dict[str, str]):
     """A pod's labels or annotations. Their keys cannot be restored, so a key that is looked for is mangled too."""
 
@@ -83,18 +89,14 @@ class MangledKeys(dict[str, str]):
         labels = series.labels if series else {}
         super().__init__({key.removeprefix(prefix): value for key, value in labels.items() if key.startswith(prefix)})
 
-    @staticmethod
-    def _mangled(key: object) -> str:
-        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", _sanitized(str(key))).lower()
-
     def __contains__(self, key: object) -> bool:
-        return super().__contains__(self._mangled(key))
+        return super().__contains__(_mangled(str(key)))
 
     def __getitem__(self, key: str) -> str:
-        return super().__getitem__(self._mangled(key))
+        return super().__getitem__(_mangled(key))
 
     def get(self, key: str, default: str | None = None) -> str | None:  # type: ignore[override]
-        return super().get(self._mangled(key), default)
+        return super().get(_mangled(key), default)
 
 
 class GpuResources:

@@ -130,6 +130,15 @@ def test_a_name_that_recurs_is_the_pod_that_had_it_then(uids, honored):
     ]
 
 
+def test_a_pod_that_is_relabelled_has_the_labels_of_the_moment():
+    store = KubeState()
+    pod = store.run("p")
+    for queue, span in (("a", (START, START + HOUR)), ("b", (START + HOUR, END))):
+        store.put("kube_pod_labels", pod | {"label_kueue_x_k8s_io_queue_name": queue}, *span)
+    directory = store.directory()
+    assert [directory.pod("", "ml", "p", each).identity.queue for each in (START + 600, END - 600)] == ["a", "b"]
+
+
 def test_running_is_only_what_is_known_to_have_run_throughout():
     store, hour = KubeState(), START + HOUR
     store.run("all")
