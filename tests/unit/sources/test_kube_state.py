@@ -150,7 +150,15 @@ def test_running_is_only_what_is_known_to_have_run_throughout():
     assert names(directory.running("", "n1", START, END)) == ["all"]
     assert names(directory.running("", "n1", START, hour - 120)) == ["all", "deleted", "finished"]
     assert names(directory.running("", "n1", hour + 700, hour + 780)) == ["all", "brief", "deleted"]
+    assert names(directory.running("", "n1", hour + 700, hour + 900)) == ["all", "deleted"]  # its last step
     assert names(store.directory(Period(END - 300, END)).running("", "n1", END, END)) == ["all"]
+
+
+def test_a_pod_that_waits_is_not_on_the_node_of_kube_state_metrics():
+    store = KubeState(honored=False)
+    store.run("placed")
+    store.run("waits", node="")
+    assert store.directory().pod("", "ml", "waits", START).node == ""
 
 
 def test_without_phases_no_pod_is_known_to_run():
