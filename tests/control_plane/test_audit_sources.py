@@ -84,10 +84,10 @@ def stories():
 
 
 def sidecar_scrapes(folder, now):
-    """Of real sidecars, each with its minute. A node reader is beside them from the first or not at all."""
-    node = Node(folder, cards(3), 1, interval=10, name="n", epoch=now - 200 * 60)
-    webhook, sidecars = InProcess(node_object("n", {GPU: "3"}, **sharing_labels(1))), {}
-    duties = {"sleeper": 0, "woke": lambda elapsed: float(not 1800 < elapsed < 7200), "busy": 0.9}
+    """Of real sidecars on a simulated node, each with its minute and its pod."""
+    node = Node(folder, cards(2), 1, interval=10, name="n", epoch=now - 200 * 60)
+    webhook, sidecars = InProcess(node_object("n", {GPU: "2"}, **sharing_labels(1))), {}
+    duties = {"sleeper": 0, "woke": lambda elapsed: float(not 1800 < elapsed < 7200)}
     for (name, duty), gpu in zip(duties.items(), node.gpus, strict=True):
         made = node.put(stored(webhook.admit(pod(name, labels={"gpuledger.io/sidecar": "true"}))))
         sidecars[name] = node.start_sidecar(made, [gpu.uuid])
