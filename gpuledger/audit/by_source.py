@@ -26,7 +26,7 @@ def _as_an_estimate(use: Use, snapshot: Snapshot, limits: Thresholds) -> str:
 def _source_with_no_use(rule: Rule, subject: Subject, snapshot: Snapshot) -> str:
     """Of a finding about a card, a pod or a node."""
     reader = snapshot.readers.get(subject.node)
-    is_read = snapshot.only_for or subject.gpu_uuid or (reader and reader.source is SourceKind.READER)
+    is_read = snapshot.pods is None or subject.gpu_uuid or (reader and reader.source is SourceKind.READER)
     return SourceKind.READER.value if rule.reads_metrics and is_read else CLUSTER
 
 

@@ -127,7 +127,7 @@ def test_a_search_with_few_figures_tells_what_a_whole_snapshot_does(prometheus):
     limits = LIMITS["lower"]
 
     def told(present, past=()):
-        return {each[:-1] for each in audit(present, WITH_HISTORY, limits, {}, past).findings}
+        return {each._replace(last_seen=0) for each in audit(present, WITH_HISTORY, limits, {}, past).findings}
 
     assert told(*searched(prometheus, limits)) >= told(snapshot_of(prometheus, limits, ended_too=True))
 
