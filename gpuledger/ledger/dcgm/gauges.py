@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from statistics import fmean
 
-from gpuledger.ledger.asking import LAST, MOST, P95
+from gpuledger.ledger.asking import LAST, LEAST, MOST, P95
 from gpuledger.ledger.dcgm.census import BUSY_FIELDS
 from gpuledger.ledger.dcgm.tracks import MEAN, ListedCard, Track, Tracks
 from gpuledger.ledger.request import Detail
@@ -57,6 +57,7 @@ class DeviceGauges:
 
         has_size = Detail.SIZE in detail
         self.video = read(MEAN, Field.ENCODER, Field.DECODER)
+        self.least_memory = read(LEAST, Field.MEMORY_USED)
         self.memory = read(MOST, Field.MEMORY_USED, is_wanted=has_size)
         self.p95 = [read(P95, each, is_wanted=has_size) for each in BUSY_FIELDS]
         self.card_memory = _card_memory(tracks) if has_size else {}

@@ -42,11 +42,13 @@ class CardMeter:
         self._known = np.cumsum(np.append(0, seconds * is_known))
 
     def joules(self, start: float, end: float) -> float | None:
-        first, last = np.interp((start, end), self._times, self._known).tolist()
-        if (covered := last - first) <= 0 or covered < min((end - start) * _LEAST_COVERED, end - start - self._margin):
-            return None
-        first, last = np.interp((start, end), self._times, self._joules).tolist()
-        return float((last - first) * (end - start) / covered)
+        seconds = end - start
+        for span in ((start, end), (start - self._margin, end + self._margin)):
+            first, last = np.interp(span, self._times, self._known).tolist()
+            if (covered := last - first) > 0 and covered >= min(seconds * _LEAST_COVERED, seconds - self._margin):
+                first, last = np.interp(span, self._times, self._joules).tolist()
+                return float((last - first) * seconds / covered)
+        return None
 
     def nearest(self, moment: float) -> MeterReading:
         at = np.abs(self._times - moment).argmin()

@@ -1,11 +1,13 @@
 """A period's entries from dcgm-exporter's series. Pure: the store is passed in."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from gpuledger.ledger.dcgm.census import card_hours
-from gpuledger.ledger.dcgm.day import DayReader
+from gpuledger.ledger.dcgm.day import DayReader, ExporterDay
 from gpuledger.ledger.dcgm.glimpses import glimpses
+from gpuledger.ledger.dcgm.journal import Journal
 from gpuledger.ledger.dcgm.places import Places
 from gpuledger.ledger.dcgm.tracks import Tracks
 from gpuledger.ledger.entries import HOUR, Entry
@@ -41,27 +43,39 @@ class ExporterLedger:
     def _read_pods(self, hours: Period, named: Collection[tuple[str, str]]) -> PodDirectory:
         return read_kube_state(self._store, hours, self._match, self._label, holders=named)
 
-    def _glimpse(self, reader: DayReader, hours: Period) -> None:
+    def _glimpse(self, journal: Journal, hours: Period) -> None:
         for card, first, last in glimpses(self._tracks(hours)):
-            reader.absences.add(card, first, last)
+            journal.absences.add(card, first, last)
+
+    def _read(self, reader: DayReader, day: Period) -> ExporterDay | None:
+        tracks, nodes = self._tracks(day), self._better.nodes
+        hours = card_hours(tracks)
+        self.seen |= {(nodes[each.card.name], each.hour) for each in hours if each.card.name in nodes}
+        return reader.read(tracks, hours)
+
+    def _read_ahead(self, reader: DayReader, days: Sequence[Period]) -> Iterator[ExporterDay | None]:
+        """The store answers for the next day while this one is booked."""
+        with ThreadPoolExecutor(1) as pool:
+            coming = (pool.submit(self._read, reader, day) for day in days)
+            current = next(coming, None)
+            while current:
+                read, current = current.result(), next(coming, None)
+                yield read
 
     def entries(
         self, period: Period, detail: Detail, track: Callable[[list[Any]], Iterable[Any]] = iter
     ) -> Iterator[Iterable[Entry]]:
         """A day of UTC at a time, so that an hour's entries are the same in a report and in the archive."""
-        (start, end), (known, listed, nodes) = whole_hours(period, self._now), self._better
-        period = Period(period.start, min(period.end, self._now))
-        reader, has_begun = DayReader(period, detail, known, Places(nodes), self._read_pods), False
-        for day in track(list(range(start // DAY * DAY, end, DAY))):
-            tracks = self._tracks(Period(max(day, start), min(day + DAY, end)))
-            hours = card_hours(tracks)
-            self.seen |= {(nodes[each.card.name], each.hour) for each in hours if each.card.name in nodes}
-            if reader.is_wanted(hours):
-                if not has_begun:
-                    self._glimpse(reader, Period(start - REACH, start))
-                has_begun = True
-                yield reader.entries(tracks, hours)
-        if has_begun:
+        start, end = whole_hours(period, self._now)
+        days = [Period(max(day, start), min(day + DAY, end)) for day in range(start // DAY * DAY, end, DAY)]
+        period, journal = Period(period.start, min(period.end, self._now)), None
+        reader = DayReader(period, detail, self._better.known, Places(self._better.nodes), self._read_pods)
+        for _, day in zip(track(days), self._read_ahead(reader, days), strict=True):
+            if day:
+                if journal is None:
+                    self._glimpse(journal := Journal(period), Period(start - REACH, start))
+                yield journal.entries(day)
+        if journal:
             if end < self._now:
-                self._glimpse(reader, Period(end - HOUR, min(end + REACH, self._now)))
-            yield reader.absences.entries(listed)
+                self._glimpse(journal, Period(end - HOUR, min(end + REACH, self._now)))
+            yield journal.absences.entries(self._better.listed)

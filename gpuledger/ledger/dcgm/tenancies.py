@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from gpuledger.ledger.dcgm.census import CardHour
-from gpuledger.ledger.dcgm.gauges import ByHolder
+from gpuledger.ledger.dcgm.gauges import DeviceGauges
 from gpuledger.ledger.dcgm.spells import Spell
 from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.spans import Span
@@ -73,7 +74,7 @@ class Tenancies:
             self._sharers[device].update(_sharers(spells))
 
     def of_a_node(
-        self, hours: Sequence[CardHour], pods: PodDirectory, video: ByHolder
+        self, hours: Sequence[CardHour], pods: PodDirectory, gauges: DeviceGauges
     ) -> Iterator[tuple[CardHour, list[Tenure]]]:
         """Given all of its cards in one hour."""
         cluster, node, hour = hours[0].card.cluster, hours[0].node.text, hours[0].hour
@@ -91,8 +92,12 @@ class Tenancies:
                 evidence[span] = NodeEvidence(indexes, named, running, advertised, is_nameless)
             if not _containers(spell).isdisjoint(self._sharers[device]):
                 return Tenancy.SHARED
-            work = None if spell.holders else max(spell.busy or 0.0, video.of(device, None, hour) or 0.0)
-            return evidence[span].tenancy(device, spell.holders, work)
+            if spell.holders:
+                return evidence[span].tenancy(device, spell.holders, spell.busy)
+            # A pod that has just ended is still shown as running.
+            known = evidence[span] if spell.seconds > 2 * _SCRAPES_APART else replace(evidence[span], running=())
+            work = max(spell.busy or 0.0, gauges.video.of(device, None, hour) or 0.0)
+            return known.tenancy(device, (), work, gauges.least_memory.of(device, None, hour))
 
         evidence: dict[Span, NodeEvidence] = {}
         for each in (each for each in hours if each.open):

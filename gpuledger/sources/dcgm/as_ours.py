@@ -59,7 +59,9 @@ def _parts(card: ExporterCard, evidence: NodeEvidence) -> list[_Part]:
     for device, reading in card.parts.items():
         busy = reading.busy(device)
         video = (reading.values.get(each, 0.0) for each in (Field.ENCODER, Field.DECODER))
-        tenancy = evidence.tenancy(device, reading.holders, max(busy or 0.0, *video))
+        tenancy = evidence.tenancy(
+            device, reading.holders, max(busy or 0.0, *video), reading.values.get(Field.MEMORY_USED)
+        )
         tenancy = Tenancy.SHARED if tenancy is Tenancy.WHOLE and reading.is_taken_in_turns else tenancy
         fraction = mig_fraction(device.profile, model) if device.instance else 1.0
         share = mig_share(device.profile, model, size) if device.instance else 1.0

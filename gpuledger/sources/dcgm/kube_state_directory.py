@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
+from functools import cache
 
 from gpuledger.sources.dcgm.known_pods import KnownPod
 from gpuledger.sources.dcgm.kube_state_identity import PodSketch, identity_of, owner_in
@@ -50,6 +51,8 @@ class KubeStateDirectory:
         self._askers: dict[str, set[tuple[str, str, str]]] = defaultdict(set)
         self._pods: dict[tuple[object, ...], KnownPod] = {}
         self._unchanging: dict[int, KnownPod | None] = {}  # by the series that it was found by
+        # The ledger asks about each pod and node again for each hour.
+        self._signs, self._runs_on = cache(self._find_signs), cache(self._find_runs)
         for metric, all_series in found.items():
             for series in all_series:
                 self._add(metric, series)
@@ -75,14 +78,15 @@ class KubeStateDirectory:
         owners = self._of(metrics, cluster, namespace, owner.name)
         return owner_in(nearest((each for each in owners if each.label("owner_is_controller") != "false"), moment))
 
-    def pod(self, cluster: str, namespace: str, name: str, moment: float) -> KnownPod | None:
+    def _find_signs(self, cluster: str, namespace: str, name: str) -> list[KubeSeries]:
         signs = self._of((KubeMetric.RUNNING,), cluster, namespace, name)
-        if inside := [each for each in signs if each.first <= moment <= each.last - each.step]:
-            return self._pod(max(inside, key=lambda each: each.last), moment)
         ran = {each.label("uid") for each in signs}
         others = self._of((*_PLACING, KubeMetric.OWNER, KubeMetric.LABELS), cluster, namespace, name)
         # A pod that has run is known by when it did, which is finer. It may have been listed long after it finished.
-        sign = nearest([*signs, *(each for each in others if each.label("uid") not in ran)], moment)
+        return [*signs, *(each for each in others if each.label("uid") not in ran)]
+
+    def pod(self, cluster: str, namespace: str, name: str, moment: float) -> KnownPod | None:
+        sign = nearest(self._signs(cluster, namespace, name), moment)
         return sign and self._pod(sign, moment)
 
     def _pod(self, sign: KubeSeries, moment: float) -> KnownPod:
@@ -136,15 +140,16 @@ class KubeStateDirectory:
                 return self._end
         return run.last - run.step
 
+    def _find_runs(self, cluster: str, node: str) -> list[tuple[KubeSeries, float]]:
+        askers = sorted(self._askers.get(node, ()))
+        runs = (run for asker in askers for run in self._of((KubeMetric.RUNNING,), *asker) if run.is_of(cluster))
+        return [(run, self._runs_until(run)) for run in runs]
+
     def running(self, cluster: str, node: str, start: float, end: float) -> list[KnownPod]:
-        end, found = min(end, self._end), {}
-        for place, namespace, name in sorted(self._askers.get(node, ())):
-            for run in self._of((KubeMetric.RUNNING,), place, namespace, name):
-                if run.is_of(cluster) and run.first <= start and end <= self._runs_until(run):
-                    pod = self._pod(run, (start + end) / 2)
-                    if pod.node == node and pod.requests:
-                        found[namespace, name] = pod
-        return list(found.values())
+        end = min(end, self._end)
+        runs = (run for run, until in self._runs_on(cluster, node) if run.first <= start and end <= until)
+        pods = (self._pod(run, (start + end) / 2) for run in runs)
+        return list({(pod.namespace, pod.name): pod for pod in pods if pod.node == node and pod.requests}.values())
 
     def advertised(self, cluster: str, node: str, moment: float) -> Mapping[str, float]:
         series = self._of((KubeMetric.CAPACITY,), cluster, "", node)

@@ -264,19 +264,22 @@ def test_instances_never_hold_more_than_their_card():
 
 
 def test_a_card_at_work_with_no_holder_is_not_free():
-    entries = read(Exporter(world(TRAIN, Hold("hidden", (1, 3), card=1)), unnamed=("hidden",), kube_state=False))
-    assert hours(entries, "kind")["unobserved"] >= 2 - SCRAPE
+    entries = read(
+        Exporter(world(TRAIN, Hold("hidden", (1, 3), card=1)), unnamed=("hidden",), kube_state=False, fields=("util",))
+    )
+    assert hours(entries, "kind")["unobserved"] == near(2)
     assert hours(entries, "kind", figure="busy") == near({"container": 2, "unobserved": 1})
     assert "On node-a, dcgm-exporter names no holder" in entries.notes[0]
 
 
-def test_an_idle_card_is_not_free_while_a_running_pod_is_not_named():
-    entries = read(Exporter(world(Hold("hidden", (-1, 7), duty=0), cards=1), unnamed=("hidden",)))
+@pytest.mark.parametrize("sign", [{"fields": ("util",)}, {"kube_state": False}], ids=["a running pod", "its memory"])
+def test_an_idle_card_is_not_free_while_something_shows_a_holder_that_is_not_named(sign):
+    entries = read(Exporter(world(Hold("hidden", (-1, 7), duty=0), cards=1), unnamed=("hidden",), **sign))
     assert hours(entries, "kind") == approx({"unobserved": 6})
 
 
 def test_a_scrape_that_keeps_no_holder_has_no_free_card():
-    entries = read(Exporter(world(Hold("idle", duty=0)), scrape="azure", kube_state=False))
+    entries = read(Exporter(world(Hold("idle", duty=0)), scrape="azure", kube_state=False, fields=("util",)))
     assert hours(entries, "kind", "node", "gpu_uuid") == approx(
         {("unobserved", "node-a", f"node-a/gpu{card}"): 6 for card in range(2)}
     )
@@ -347,3 +350,18 @@ def test_one_cluster_of_several():
 def test_a_store_with_no_cluster_label_is_the_one_that_is_named():
     entries = read(Exporter(world(TRAIN)), clusters=Clusters(only="east"))
     assert (hours(entries, "cluster"), len(entries.notes)) == (approx({"east": 12}), 1)
+
+
+def test_a_reservation_pod_holds_its_card_for_others():
+    entries = read(Exporter(world(Hold("reservation", namespace="kai-resource-reservation"), cards=1)))
+    assert hours(entries, "kind") == approx({"shared": 6})
+
+
+def test_a_pod_that_ended_just_before_the_period_did_leaves_its_card_free():
+    entries = read(Exporter(world(Hold("train", (1, 5.98)), cards=1, interval=30)))
+    assert set(hours(entries, "kind")) == {"container", "unallocated"}
+
+
+def test_a_spell_before_the_first_reading_has_energy():
+    entries = read(Exporter(world(Hold("next", (0, 3)), cards=1)))
+    assert entries.query("SELECT kind FROM entries WHERE energy_joules IS NULL") == []
