@@ -11,7 +11,7 @@ from tests.testbed.dcgm import USED_BYTES, Exporter
 from tests.testbed.dcgm_beside import Beside, moved
 from tests.testbed.dcgm_dashboard import FILE, QUERIES, VARIABLES, filled, posted
 from tests.testbed.histories import BUSY_WATTS, EPOCH, HOST_WATTS, Hold, Machine, Scraper, World
-from tests.testbed.prometheus import History, ask
+from tests.testbed.prometheus import History, ask, victoria_metrics
 
 NOW = int(time.time()) - 600
 ODD = "a\"b'c\\d.*|(e"
@@ -119,7 +119,7 @@ def test_our_own_sources_split_every_card_by_queue_and_job(panel, cluster):
     assert panel("Held, in cards", cluster=cluster) == {"research": 4, ODD: 1}
     assert panel("Busy, in cards", cluster=cluster) == {"research": 1.6, ODD: 0}
     assert panel("Held and idle, in cards", cluster=cluster) == {"research": 2.4, ODD: 1}
-    assert panel("Cards", "held, and not split by holder", cluster=cluster) == {}
+    assert panel("Held, and not split by holder", cluster=cluster) == {}
     parts = {"team-a/train": 0.6, "team-b/sleeper": 0, "team-b/new": 0, "team-a/left": 0.6, "team-a/right": 0.2}
     assert panel("Busy part of what is held, lowest 20", cluster=cluster) == parts
     assert panel(IDLE, "cards", "{{job_name}} {{user}}", cluster=cluster) == {"sleeper owner-of-sleeper": 1}
@@ -140,7 +140,7 @@ def test_the_exporter_bills_nobody_for_a_free_card_and_no_sharer_for_a_shared_on
     assert panel("Held, in cards", cluster=cluster) == {a: 2, b: 2}
     assert panel("Busy, in cards", cluster=cluster) == {a: 1.2, b: 0}
     assert panel("Held and idle, in cards", cluster=cluster) == {a: 0.8, b: 2}
-    assert panel("Cards", "held, and not split by holder", "", cluster=cluster) == {"held, and not split by holder": 1}
+    assert panel("Held, and not split by holder", cluster=cluster) == {"": 1}
     parts = {"team-a/train-0": 0.6, "team-b/sleeper-0": 0, "team-b/new-0": 0}
     assert panel("Busy part of what is held, lowest 20", cluster=cluster) == parts
     assert panel(IDLE, "cards", "{{namespace}}/{{job_name}}", cluster=cluster) == {"team-b/sleeper-0": 1}
@@ -236,6 +236,16 @@ def test_each_variable_offers_the_values_of_every_source(prometheus):
     assert offered(prometheus, "queue", cluster="sidecars") == {"research", ODD}
     assert offered(prometheus, "user", cluster="readers", namespace="team-b") == {"owner-of-sleeper", "owner-of-new"}
     assert offered(prometheus, "job_name", cluster="mixed", namespace="team-b") == {"sleeper-0", "new-0"}
+
+
+def test_victoria_metrics_gives_the_same_answers(prometheus, tmp_path):
+    clusters = ("mixed", "oldest", "mig")
+    series = [each for each in moved(stored(), NOW - EPOCH) if each[1].get("cluster") in clusters]
+    with victoria_metrics(tmp_path, series) as url:
+        for (title, legend), query in QUERIES.items():
+            asked = filled(query, {"cluster": clusters, "gpu_uuid": "GPU-mig-0"})
+            theirs, ours = (sorted(value for _, value in posted(each, asked, NOW)) for each in (url, prometheus))
+            assert theirs == pytest.approx(ours, rel=0.02), (title, legend)
 
 
 def test_it_fits_the_annotation_that_kubectl_apply_writes():

@@ -61,7 +61,7 @@ def test_each_query_of_the_dashboard_gives_a_real_readers_series_with_its_legend
         found = posted(prometheus, filled(query, {"gpu_uuid": A}), scrapes["faulty"][-1][1])
         if not any(set(re.findall(r"{{(\w+)}}", legend)) <= labels.keys() for labels, _ in found):
             unanswered.add((title, legend))
-    assert unanswered == {("Cards", "held, and not split by holder"), ("Cards", "use not known")}
+    assert unanswered == {("Held, and not split by holder", ""), ("Cards", "use not known")}
 
 
 def assert_firing(tmp_path, series, expected, rules=RULES, how="group"):

@@ -90,7 +90,7 @@ def power() -> str:
 
 def _held_devices(holders: str) -> str:
     """One on which a sidecar's pod holds anything is left to the sidecars."""
-    watched = f"({exporter.holders()} and on({_POD}) {_sidecar(Metric.HELD)})"
+    watched = f"({exporter.holders(only_if=_sidecar(Metric.HELD))} and on({_POD}) {_sidecar(Metric.HELD)})"
     devices = exporter.as_chosen(f"{holders} unless on({DEVICE}) {watched}", *OF_NODES)
     return f"max by({DEVICE})({exporter.in_cards(devices, is_held=True)})"
 

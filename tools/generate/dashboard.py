@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from gpuledger.metrics import Metric
@@ -13,7 +14,7 @@ from tools.generate._promql import matcher
 _Json = dict[str, Any]
 _STORE = {"type": "prometheus", "uid": "${datasource}"}
 _WIDTH = 24
-_POINTS = 200  # dcgm-exporter's labels are rewritten at each one
+_POINTS = 100  # dcgm-exporter's labels are rewritten at each one
 _STACKED = {"stacking": {"mode": "normal"}, "fillOpacity": 60}
 _PARTIAL = "Pods that no source knows are left out, and so are the sharers of a card that only dcgm-exporter sees."
 _CONTAINER, _CARD = "{{pod}}/{{container}} {{gpu_uuid}}", "the card"
@@ -126,6 +127,11 @@ def _of_one_card(title: str, unit: str, holdings: str, card: str, **more: str) -
 def _lines() -> Iterator[str | tuple[int, list[_Json]]]:
     """A row's title, or panels side by side with their height."""
     cards, held, busy = f"count({queries.cards()})", queries.all_held(), f"sum({queries.cards_busy()})"
+    about = (
+        "Cards that only dcgm-exporter sees, and that are shared or have just changed hands. No queue or job has them."
+    )
+    not_split = _stat("Held, and not split by holder", queries.not_split(), about=about)
+    not_split["fieldConfig"]["defaults"]["noValue"] = "none seen"
     yield "Cluster (by cluster and node only)"
     yield 5, [_sources()]
     yield (
@@ -133,6 +139,7 @@ def _lines() -> Iterator[str | tuple[int, list[_Json]]]:
         [
             _stat("Cards seen", cards, about="Sidecars see only the cards that their pods have opened."),
             _stat("Cards' worth held", queries.with_caveat(held), "{{caveat}}"),
+            not_split,
             _stat("Cards' worth busy", queries.with_caveat(busy), "{{caveat}}"),
             _stat(
                 "Busy time attributed, worst node",
@@ -143,7 +150,7 @@ def _lines() -> Iterator[str | tuple[int, list[_Json]]]:
             ),
         ],
     )
-    totals = {"seen": cards, "held": held, "busy": busy, "held, and not split by holder": queries.not_split()}
+    totals = {"seen": cards, "held": held, "busy": busy}
     totals["use not known"] = f"count({queries.cards()} unless {queries.cards_busy()})"
     yield 8, [_graph("Cards", "none", totals), _graph("Power", "watt", {"cards seen": queries.power()})]
     yield "Queues"
@@ -187,9 +194,9 @@ def _panels() -> Iterator[_Json]:
     top = 0
     for line in _lines():
         height, panels = (1, [{"type": "row", "title": line}]) if isinstance(line, str) else line
-        width = _WIDTH // len(panels)
-        for position, panel in enumerate(panels):
-            yield panel | {"gridPos": {"x": position * width, "y": top, "w": width, "h": height}}
+        edges = pairwise(_WIDTH * position // len(panels) for position in range(len(panels) + 1))
+        for panel, (left, right) in zip(panels, edges, strict=True):
+            yield panel | {"gridPos": {"x": left, "y": top, "w": right - left, "h": height}}
         top += height
 
 

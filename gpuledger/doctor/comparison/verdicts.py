@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuledger.doctor.comparison.chance import margin, standard_error
-from gpuledger.doctor.comparison.hour import ExporterHour, ReaderHour, Seconds, Values, covered, stretches
+from gpuledger.doctor.comparison.hour import SECONDS, ExporterHour, ReaderHour, Seconds, Values, covered, stretches
 from gpuledger.sources.dcgm.sharing import AT_WORK
 
 LEAST_SECONDS = 600
@@ -88,8 +88,9 @@ class CardJudge(NamedTuple):
 
     def _amid_work(self) -> Seconds:
         """A short job's error would be lost in the hour's mean. Its edges are left out, since a snapshot is late."""
-        window = np.ones(2 * round(self.exporter.step) + 1)
-        return np.asarray(np.convolve(self.reader.busy >= AT_WORK, window, "same") == len(window))
+        before, after = round(2 * self.exporter.step), round(self.reader.step)
+        working = np.convolve(self.reader.busy >= AT_WORK, np.ones(before + 1 + after))[after : after + SECONDS]
+        return np.asarray(working > before + after)
 
     def _power_shows_bias(self, found: BothSides, seconds: Seconds) -> bool:
         """Power is read with the snapshot. If its mean is not the energy counter's, the moments are not typical."""
