@@ -12,7 +12,6 @@ from gpuledger.cli.render import output
 from gpuledger.cli.render.report import report_page
 from gpuledger.durations import format_moment, minute_notes, parse_moment, parse_month
 from gpuledger.errors import GpuledgerError
-from gpuledger.ledger.combined import read_combined
 from gpuledger.ledger.entries import Entries
 from gpuledger.ledger.gather import gather
 from gpuledger.ledger.request import Clusters, Detail
@@ -111,11 +110,13 @@ class _Ledger:
         return Provenance(self._store.name, self._archive or "", retention, self._choice, other)
 
     def read(self, period: Period, detail: Detail, doing: str) -> Entries:
-        store, clusters, track = self._store, self._clusters, output.progress(doing)
-        read = partial(read_combined, clusters=clusters, detail=detail, track=track, choice=self._choice)
-        return gather(
-            None if store is None else partial(read, store), self._archive, period, clusters, store, self._choice
-        )
+        store, clusters, choice, read = self._store, self._clusters, self._choice, None
+        if store is not None:
+            from gpuledger.ledger.combined import read_combined
+
+            track = output.progress(doing)
+            read = partial(read_combined, store, clusters=clusters, detail=detail, track=track, choice=choice)
+        return gather(read, self._archive, period, clusters, store, choice)
 
 
 def _profiled(entries: Entries, report: Report) -> list[ProfiledJob]:

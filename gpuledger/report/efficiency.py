@@ -8,6 +8,7 @@ from gpuledger.report.fit import LEAST_HOURS
 from gpuledger.sources.choice import SourceKind
 
 MOST_PROFILED = 300
+_LEAST_SECONDS = 600  # fewer samples say little
 _BUSY = 0.5
 # As parts of the busy time. Even a well-tuned job leaves its tensor cores waiting for much of that.
 _LOW_TENSOR, _LOW_SM = 0.15, 1 / 3
@@ -61,7 +62,8 @@ def profiled_jobs(entries: Entries, namespace: str, *, has_several_clusters: boo
             -- An instance's busy seconds are those of a whole card, and its share may be that of its memory.
             SELECT *, if(mig_profile = '', busy_seconds, known - idle_seconds) / nullif(known, 0) AS duty
             FROM {uses("(FROM entries WHERE tensor_active IS NOT NULL OR sm_active IS NOT NULL)")}
-        ) GROUP BY {JOB} ORDER BY low_tensor OR low_sm DESC, hours DESC, {JOB} LIMIT {MOST_PROFILED}
+        ) GROUP BY {JOB} HAVING sum(end_time - start_time) >= {_LEAST_SECONDS}
+        ORDER BY low_tensor OR low_sm DESC, hours DESC, {JOB} LIMIT {MOST_PROFILED}
         """,
         {"namespace": namespace},
     )

@@ -89,6 +89,14 @@ def _time_with_data(entries: Entries, period: Period) -> dict[str, float]:
     return {cluster: seconds / period.seconds for cluster, seconds in rows}
 
 
+def _has_unnamed(entries: Entries) -> bool:
+    """dcgm-exporter may leave out a holder of these cards, of any namespace."""
+    kinds = f"'{EntryKind.SHARED}', '{EntryKind.UNOBSERVED}'"
+    return bool(
+        entries.query(f"SELECT 1 FROM entries WHERE source = '{SourceKind.DCGM}' AND kind IN ({kinds}) LIMIT 1")
+    )
+
+
 def _idleness(entries: Entries, period: Period, namespace: str, tariff: Tariff) -> Idleness:
     times = _time_with_data(entries, period)
     ((idle, cost, unpriced, known, unknown, is_estimate, has_unwatched, has_unsplit),) = entries.query(
@@ -109,7 +117,7 @@ def _idleness(entries: Entries, period: Period, namespace: str, tariff: Tariff) 
         {**period._asdict(), "namespace": namespace},
     )
     # Where nothing was held, nothing was idle.
-    is_known = known > 0 or (bool(times) and not (unknown or has_unwatched or has_unsplit))
+    is_known = known > 0 or (bool(times) and not (unknown or has_unwatched or has_unsplit or _has_unnamed(entries)))
     return Idleness(
         period,
         (idle or 0) / HOUR if is_known else None,

@@ -16,6 +16,7 @@ _READER, _SIDECAR, _DCGM = (f"source = '{kind}'" for kind in SourceKind)
 _OBSERVED = f"kind NOT IN ('{EntryKind.UNOBSERVED}', '{EntryKind.MISSING}')"
 # Its source was looking at the card then. dcgm-exporter can see a card work, and name no holder.
 _IS_SEEN = f"({_OBSERVED} OR busy_seconds IS NOT NULL)"
+_IS_UNWATCHED = f"kind = '{EntryKind.UNWATCHED}'"
 _HAS_NO_UUID = "contains(gpu_uuid, '/')"
 
 # The first of these in which two accounts differ decides. Our own sources' cards go together, node by node.
@@ -31,6 +32,10 @@ _OF_A_CARD = {
     "missing": f"if(kind = '{EntryKind.MISSING}', unknown_seconds, 0)",
     "profiled": "if(coalesce(tensor_active, sm_active) IS NULL, 0, held_seconds)",
 }
+# An aggregate. Where both accounts have a node's sidecars and only one has it unwatched, the other saw more of it.
+_NEW_IS_WATCHED = f"""CASE
+    WHEN count(DISTINCT is_new) FILTER ({_SIDECAR}) = 2 AND count(DISTINCT is_new) FILTER ({_IS_UNWATCHED}) = 1
+    THEN NOT bool_or(is_new) FILTER ({_IS_UNWATCHED}) END"""
 _RANK = f"CASE WHEN NOT {_IS_SEEN} THEN 3 WHEN {_READER} THEN 0 WHEN {_SIDECAR} THEN 1 ELSE 2 END"
 
 
@@ -85,7 +90,7 @@ def _verdicts(prorated: str) -> str:
         CREATE OR REPLACE TABLE node_verdicts AS
             SELECT {NODE_HOUR}, coalesce(
                 {_new_is_as_good(prorated)}, {_new_knows_more(_OF_A_NODE)}, nullif(bool_and(is_new), false)
-            ) AS takes_new
+            ) AS takes_new, {_NEW_IS_WATCHED} AS new_is_watched
             FROM pool GROUP BY {NODE_HOUR};
         CREATE OR REPLACE TABLE card_verdicts AS
             SELECT {_UNIT}, coalesce(
@@ -117,7 +122,7 @@ _CARDLESS = f"""
         FROM pool JOIN places USING ({_UNIT}) WHERE NOT {_SIDECAR} AND {_IS_SEEN} GROUP BY ALL
     )
     SELECT pool.* FROM pool JOIN node_verdicts USING ({NODE_HOUR}) LEFT JOIN watched USING ({NODE_HOUR}, is_new)
-    WHERE unit IS NULL AND is_new = coalesce(takes_new, false)
+    WHERE unit IS NULL AND is_new = coalesce(if({_SIDECAR}, new_is_watched, NULL), takes_new, false)
         AND NOT coalesce({_SIDECAR} AND start_time > first - {SLACK} AND end_time < last + {SLACK}, false)"""
 
 

@@ -62,6 +62,11 @@ ACCOUNTS = {
         exported(0, 1) + exported(0, 1, card="GPU-gpu-1-b"),
         {"sidecar": 22.5, "sidecar unobserved": 7.5, "dcgm": 90},
     ),
+    "sidecars alone, and beside the exporter": (
+        with_sidecar(0, 1) + unwatched(0, 1),
+        with_sidecar(0, 1) + exported(0, 1, card="GPU-gpu-1-b"),
+        {"sidecar": 45, "sidecar unobserved": 15, "dcgm": 60},
+    ),
     "an exporter of another node": (
         with_sidecar(0, 1) + unwatched(0, 1),
         exported(0, 1, card="GPU-gpu-1-b"),
@@ -113,12 +118,12 @@ def test_neither_account_changes_the_blend_again(blended):
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """Whole days, each archived first from the exporter alone. The reader came at hour 30."""
+    """A whole day, archived first from the exporter alone. The reader came at hour 6."""
     folder = tmp_path_factory.mktemp("installed")
-    catch_up(folder, Store(exported(0, 48, "gpu-1")), 48, source="dcgm")
-    store = Store(exported(0, 30, "gpu-1"), hours(30, 48))
-    beside = gathered(folder, 0, 48, store).rows()
-    written = catch_up(folder, store, 48).written
+    catch_up(folder, Store(exported(0, 24, "gpu-1")), 24, source="dcgm")
+    store = Store(exported(0, 6, "gpu-1"), hours(6, 24))
+    beside = gathered(folder, 0, 24, store).rows()
+    written = catch_up(folder, store, 24).written
     return folder, store, beside, written
 
 
@@ -126,21 +131,21 @@ def test_a_complete_day_is_read_again_for_a_source_that_it_was_written_without_a
     folder, store, beside, written = installed
     assert [each.node_hours for each in written] == [18] and Counter(beside) == Counter(store.entries)
     store.asked.clear()
-    same(gathered(folder, 0, 48, store), store.entries)
+    same(gathered(folder, 0, 24, store), store.entries)
     assert store.asked == []
 
 
 def test_a_report_of_one_source_says_what_it_leaves_out_and_is_not_the_whole(installed):
-    report = report_of(gathered(installed[0], 0.5, 48, source="dcgm"), Period(at(0.5), at(48)))
-    assert report.total.held == 29.5 and "held" in report.total.partial and report.coverage.lacking
+    report = report_of(gathered(installed[0], 0.5, 24, source="dcgm"), Period(at(0.5), at(24)))
+    assert report.total.held == 5.5 and "held" in report.total.partial and report.coverage.lacking
     assert "--source dcgm leaves out the archive's 18.00 GPU-hours from gpuledger's node readers." in report.notes
     assert [use.kind for use in report.sources] == ["dcgm"]
-    with pytest.raises(GpuledgerError, match=r"leaves out the archive's 23\.50 GPU-hours from dcgm-exporter$"):
-        report_of(gathered(installed[0], 0.5, 24, source="gpuledger"), Period(at(0.5), at(24)))
+    with pytest.raises(GpuledgerError, match=r"leaves out the archive's 5\.00 GPU-hours from dcgm-exporter$"):
+        report_of(gathered(installed[0], 0, 5, source="gpuledger"), Period(at(0), at(5)))
 
 
 def test_the_store_gives_the_chosen_sources_hours_that_the_archive_has_from_another(installed):
-    same(gathered(installed[0], 24, 48, Store(exported(24, 48, "gpu-1")), source="dcgm"), exported(24, 48, "gpu-1"))
+    same(gathered(installed[0], 5, 24, Store(exported(5, 24, "gpu-1")), source="dcgm"), exported(5, 24, "gpu-1"))
 
 
 def test_sidecars_without_the_exporter_beside_them_are_not_the_capacity_and_prorate_evenly(tmp_path):

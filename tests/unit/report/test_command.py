@@ -63,7 +63,7 @@ def _each_period_read_once():
         return found[key]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gpuledger.cli.report_command.read_combined", read)
+        patch.setattr("gpuledger.ledger.combined.read_combined", read)
         yield
 
 

@@ -11,6 +11,7 @@ from gpuledger.cli.render.report import report_page
 from gpuledger.cli.render.report_html import render_html
 from gpuledger.ledger.entries import HOUR, Entries
 from gpuledger.report.build import report_of
+from gpuledger.report.efficiency import profiled_jobs
 from gpuledger.report.summary import summarise
 from gpuledger.report.tariff import Prices, Tariff
 from gpuledger.report.terms import ChargeBasis, Terms
@@ -42,7 +43,7 @@ def exported():
     """Three cards for four hours: one is held whole, one is shared, and one is free."""
     return entries_of(
         held("both", 0, 4, busy=0.25, **EXPORTED),
-        shared(0, 4, "sharer", ("both", 0, 1.5), ("both", 1, 2), card=1),
+        shared(0, 4, "sharer", ("both", 0, 1.5), ("both", 1, 1.75), card=1),
         free(0, 4, card=2, **EXPORTED),
     )
 
@@ -92,7 +93,7 @@ def test_the_cost_of_shared_cards_is_not_spread_and_a_sharer_gets_no_part_of_wha
     assert [costs[name] for name in ("both", "sharer", "(shared cards)", "(unallocated)")] == [16, None, 8, 0]
 
 
-@pytest.mark.parametrize(("namespace", "hours", "cost", "sharing"), [("both", 4, 8, 2), ("sharer", None, None, 4)])
+@pytest.mark.parametrize(("namespace", "hours", "cost", "sharing"), [("both", 4, 8, 1.75), ("sharer", None, None, 4)])
 def test_a_namespace_on_a_shared_card_has_a_partial_total_and_its_time_there(exported, namespace, hours, cost, sharing):
     data = reported(exported, 0, 4, namespace=namespace, tariff=TWO)
     assert (data["total"]["held_hours"], data["total"]["cost"]) == (hours, cost)
@@ -179,22 +180,23 @@ def summary(*parts, namespace=""):
     return summarise(Entries(chain(*parts)), None, WEEK, namespace, TWO)
 
 
-def test_a_job_that_also_has_a_pod_with_no_figures_is_not_called_unused():
+def test_advice_from_snapshots_is_an_estimate_and_no_job_with_a_figureless_pod_is_called_unused():
     idle = [entry for number in range(20) for entry in job("it", 0, card=number, **EXPORTED)]
-    (action,) = summary(idle).actions
-    assert action.is_estimate and "an estimate from dcgm-exporter's snapshots" in action.evidence
-    assert summary(idle, job("it", 0, card=20, **EXPORTED, **NO_FIGURES)).actions == []
-    earlier_on_a_shared_card = job("it", 0, range(HOURS - 2), **EXPORTED, **NO_FIGURES)
-    assert summary(earlier_on_a_shared_card, job("it", 0, range(HOURS - 2, HOURS), **EXPORTED)).actions == []
-
-
-def test_a_slice_from_snapshots_is_an_estimate():
-    (action,) = summary(job("it", 0.1, gib=6, **EXPORTED)).actions
-    assert action.advice.startswith("Move to a slice") and action.is_estimate
+    actions = summary(
+        idle,
+        job("it", 0, card=20, **EXPORTED, **NO_FIGURES),
+        job("shared before", 0, range(HOURS - 2), **EXPORTED, **NO_FIGURES),
+        job("shared before", 0, range(HOURS - 2, HOURS), **EXPORTED),
+        job("unused", 0, **EXPORTED),
+        job("small", 0.1, gib=6, **EXPORTED),
+    ).actions
+    assert [(each.job, each.kind) for each in actions] == [("lab/Job/unused", "release"), ("lab/Job/small", "slice")]
+    assert all(each.is_estimate and "an estimate from dcgm-exporter's snapshots" in each.evidence for each in actions)
 
 
 @pytest.mark.parametrize(
-    ("namespace", "headline"), [("", "Idle time cost an estimated 168.00"), ("lab", "Idle time is not known")]
+    ("namespace", "headline"),
+    [("", "Idle time cost an estimated 168.00"), *((name, "Idle time is not known") for name in ("lab", "unnamed"))],
 )
 def test_a_shared_cards_idle_time_is_the_clusters_and_no_sharers(namespace, headline):
     of_card = card("shared", idle_seconds=HOUR / 2, **EXPORTED)
@@ -208,3 +210,24 @@ def test_a_shared_cards_idle_time_is_the_clusters_and_no_sharers(namespace, head
 def test_idle_time_beside_an_unwatched_node_is_a_least_amount(namespace, headline):
     found = summary(job("it", 0.5, source="sidecar"), unwatched(0, HOURS), namespace=namespace)
     assert advice.headline(found) == headline and not found.idle.is_whole
+
+
+def test_a_job_is_named_only_if_it_is_busy_with_little_activity_in_the_same_hours():
+    day, next_day = range(24), range(24, 48)
+    jobs = chain(
+        job("tuned", 0.9, day, tensor_active=0.5, sm_active=0.8),
+        job("no tensors", 0.9, day, tensor_active=0.01),
+        job("tiny kernels", 0.9, range(12), tensor_active=0.2, sm_active=0.1),
+        job("resting", 0.2, day, tensor_active=0, sm_active=0.01),
+        job("unread", None, day, tensor_active=0),
+        job("profiled at rest", 0, day, tensor_active=0, sm_active=0),
+        job("profiled at rest", 1, range(24, 96), sm_active=0.9),
+        job("unprofiled", 0.9, next_day),
+    )
+    found = profiled_jobs(Entries(jobs), "", has_several_clusters=False)
+    assert [(each.key[-1], each.remark) for each in found] == [
+        ("no tensors", "busy, with its tensor cores mostly unused"),
+        ("tiny kernels", "busy, with its SMs mostly unused"),
+        *((name, "") for name in ("profiled at rest", "resting", "tuned", "unread")),
+    ]
+    assert (found[0].sm, found[-1].busy, found[2].sm) == (None, None, pytest.approx(0.675))
