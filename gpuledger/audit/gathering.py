@@ -49,7 +49,8 @@ class Gatherer:
         from gpuledger.audit.other_sources import OtherSources
 
         if id(store) not in self._opened:
-            self._opened[id(store)] = OtherSources(store, self._reader.cluster_label, self._limits, self._track)
+            label, conventions = self._reader.cluster_label, self._reader.conventions
+            self._opened[id(store)] = OtherSources(store, label, conventions, self._limits, self._track)
         return self._opened[id(store)]
 
     def count_exporters_holders(self, since: float | None = None) -> None:

@@ -21,6 +21,7 @@ from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.sightings import Sightings
 from gpuledger.sources.snapshot import Snapshot
+from gpuledger.workloads.conventions import Conventions
 
 
 class OtherSources:
@@ -28,15 +29,17 @@ class OtherSources:
         self,
         store: QueryStore,
         cluster_label: str,
+        conventions: Conventions,
         limits: Thresholds,
         track: Callable[[list[Any]], Iterable[Any]] = iter,
     ) -> None:
         """`store` has only the cluster that is audited."""
         self._store, self._clusters, self._limits, self._track = store, Clusters(cluster_label), limits, track
+        self._conventions = conventions
         self._entries, self._history = cache(self._read_entries), cache(self._read_history)
 
     def _read_entries(self, period: Period, choice: SourceChoice) -> Entries:
-        return read_combined(self._store, period, self._clusters, Detail.NONE, self._track, choice)
+        return read_combined(self._store, period, self._clusters, Detail.NONE, self._track, choice, self._conventions)
 
     def _read_history(self, period: Period, choice: SourceChoice) -> ExporterHistory:
         occupancies = list(hindsight.occupancies(self._entries(period, choice)))

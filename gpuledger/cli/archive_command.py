@@ -2,7 +2,7 @@
 
 import time
 
-from gpuledger.cli.flags import TargetFlags, checked
+from gpuledger.cli.flags import ConventionFlags, TargetFlags, checked
 from gpuledger.cli.render import output
 from gpuledger.durations import format_moment, parse_moment
 from gpuledger.errors import GpuledgerError
@@ -20,7 +20,7 @@ def _counted(count: int, what: str) -> str:
     return f"{count:,} {what}{'' if count == 1 else 's'}"
 
 
-def run(target: TargetFlags, location: str, given_since: str | None) -> int:
+def run(target: TargetFlags, location: str, given_since: str | None, names: ConventionFlags) -> int:
     now = time.time()
     since = None if given_since is None else checked("--since", parse_moment, given_since, now)
     if since is not None and since > now:
@@ -31,7 +31,7 @@ def run(target: TargetFlags, location: str, given_since: str | None) -> int:
     catch_up = CatchUp(
         Archive(storage),
         store,
-        lambda period, of: read_combined(store, period, of, choice=choice),
+        lambda period, of: read_combined(store, period, of, choice=choice, conventions=names.conventions()),
         clusters,
         now,
         since,

@@ -49,10 +49,11 @@ class ConventionFlags:
     reservation_namespaces: Annotated[
         str, option("--reservation-namespaces", help="Where KAI's reservation pods are.", metavar="A,B")
     ] = ""
+    team_labels: Annotated[str, option("--team-labels", help="Labels that name the team.", metavar="A,B")] = ""
 
     def conventions(self) -> Conventions:
-        job, queue, resources = map(split_names, (self.job_labels, self.queue_labels, self.gpu_resources))
-        return Conventions(job, queue, (), resources, split_names(self.reservation_namespaces))
+        given = self.job_labels, self.queue_labels, self.team_labels, self.gpu_resources, self.reservation_namespaces
+        return Conventions(*map(split_names, given))
 
 
 @dataclasses.dataclass

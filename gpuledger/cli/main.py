@@ -151,17 +151,18 @@ def _audit(flags: AuditFlags, target: TargetFlags, names: ConventionFlags) -> No
 
 @app.command("report")
 @with_groups
-def _report(flags: ReportFlags, target: TargetFlags) -> None:
+def _report(flags: ReportFlags, target: TargetFlags, names: ConventionFlags) -> None:
     """GPU-hours, energy and cost over a period, from Prometheus or an archive."""
     from gpuledger.cli import report_command
 
-    raise typer.Exit(report_command.run(target, flags))
+    raise typer.Exit(report_command.run(target, flags, names))
 
 
 @app.command("archive")
 @with_groups
 def _archive(
     target: TargetFlags,
+    names: ConventionFlags,
     archive: Annotated[str, option("--archive", help="A folder, or s3://BUCKET/PREFIX.", metavar="DIR|URL")],
     since: Annotated[
         str | None,
@@ -171,7 +172,7 @@ def _archive(
     """Keep the ledger as Parquet, for longer than Prometheus does."""
     from gpuledger.cli import archive_command
 
-    raise typer.Exit(archive_command.run(target, archive, since))
+    raise typer.Exit(archive_command.run(target, archive, since, names))
 
 
 @app.command("explain")

@@ -3,11 +3,12 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import typer
 
-from gpuledger.cli.flags import ReportFlags, TargetFlags, checked
+from gpuledger.cli.flags import ConventionFlags, ReportFlags, TargetFlags, checked
 from gpuledger.cli.render import output
 from gpuledger.cli.render.report import report_page
 from gpuledger.durations import format_moment, minute_notes, parse_moment, parse_month
@@ -16,7 +17,7 @@ from gpuledger.ledger.entries import Entries
 from gpuledger.ledger.gather import gather
 from gpuledger.ledger.request import Clusters, Detail
 from gpuledger.ledger.signs import other_source_remark
-from gpuledger.report.build import report_of
+from gpuledger.report.build import knows_no_queue, report_of
 from gpuledger.report.coverage import Cause
 from gpuledger.report.currency import known_currency, one_currency
 from gpuledger.report.efficiency import ProfiledJob, profiled_jobs
@@ -88,12 +89,12 @@ def _tariff(flags: ReportFlags, notes: list[str]) -> Tariff:
 class _Ledger:
     """Prometheus, an archive, or both."""
 
-    def __init__(self, target: TargetFlags, archive: str | None) -> None:
+    def __init__(self, target: TargetFlags, archive: str | None, names: ConventionFlags | None) -> None:
         self._archive, self._clusters = archive, Clusters(target.cluster_label, target.cluster or "")
         self._store: QueryStore | None = None
         self.why_no_store = ""
-        session = Session(target)
-        self._choice = session.choice
+        session = Session(target, names)
+        self._choice, self._conventions = session.choice, session.conventions
         try:
             self._store = session.need_prometheus("report")
         except GpuledgerError as error:
@@ -115,7 +116,15 @@ class _Ledger:
             from gpuledger.ledger.combined import read_combined
 
             track = output.progress(doing)
-            read = partial(read_combined, store, clusters=clusters, detail=detail, track=track, choice=choice)
+            read = partial(
+                read_combined,
+                store,
+                clusters=clusters,
+                detail=detail,
+                track=track,
+                choice=choice,
+                conventions=self._conventions,
+            )
         return gather(read, self._archive, period, clusters, store, choice)
 
 
@@ -138,7 +147,7 @@ def _print_html(ledger: _Ledger, entries: Entries, report: Report, terms: Terms,
         output.note(note)
 
 
-def run(target: TargetFlags, flags: ReportFlags) -> int:
+def run(target: TargetFlags, flags: ReportFlags, names: ConventionFlags | None = None) -> int:
     """Returns the exit status."""
     notes: list[str] = []
     by, is_html = checked("--by", parse_groupings, flags.by or "queue"), flags.output == "html"
@@ -147,13 +156,14 @@ def run(target: TargetFlags, flags: ReportFlags) -> int:
     match = {"namespace": namespace} if namespace else {}
     terms = Terms(by, match, tariff, ChargeBasis(flags.charge), flags.spread_unallocated, has_days=is_html)
     detail = Detail.ALL if is_html else Detail.NONE
-    detail |= (Detail.TEAM if "team" in by else Detail.NONE) | (
-        Detail.SIZE | Detail.ACTIVITY if flags.fit else Detail.NONE
-    )
+    detail |= Detail.TEAM if "team" in by else Detail.NONE
+    detail |= Detail.SIZE | Detail.ACTIVITY if flags.fit else Detail.NONE
 
-    ledger = _Ledger(target, flags.archive)
+    ledger = _Ledger(target, flags.archive, names)
     try:
         entries = ledger.read(period, detail, "Adding up")
+        if not flags.by and flags.output in ("table", "html") and knows_no_queue(entries):
+            terms = replace(terms, by=("namespace",))
         report = report_of(entries, period, terms, ledger.provenance)
     except GpuledgerError:
         for note in notes:  # a minute may well have no data

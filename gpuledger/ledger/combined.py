@@ -17,6 +17,7 @@ from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore, check_label
 from gpuledger.wording import some
+from gpuledger.workloads.conventions import BUILT_IN, Conventions
 
 _EVERY_CLUSTER = Clusters()
 _OF_THE_EXPORTER = f"source = '{SourceKind.DCGM}'"
@@ -45,8 +46,9 @@ class _Reading:
         clusters: Clusters,
         detail: Detail,
         track: Callable[[list[Any]], Iterable[Any]],
+        conventions: Conventions,
     ) -> None:
-        self._asked = store, period, clusters, detail, track
+        self._asked, self._conventions = (store, period, clusters, detail, track), conventions
         self.entries, self.other_clusters = Entries(), set[str]()
         self.has_lesser = False
         self.seen_by_the_exporter: set[tuple[str, int]] = set()
@@ -58,7 +60,7 @@ class _Reading:
             self.other_clusters |= error.known
 
     def read_sidecars(self) -> None:
-        sidecars = read_sidecar_entries(*self._asked)
+        sidecars = read_sidecar_entries(*self._asked, self._conventions)
         if sidecars.query("SELECT 1 FROM added LIMIT 1"):
             overlay.add_sidecars(self.entries, sidecars)
             self.has_lesser = True
@@ -78,7 +80,7 @@ class _Reading:
         better = BetterSources(
             overlay.known_times(entries), overlay.listed_times(entries), overlay.nodes_of_cards(entries)
         )
-        ledger = ExporterLedger(store, match, label, better, now)
+        ledger = ExporterLedger(store, match, label, self._conventions, better, now)
         for batch in ledger.entries(period, detail, track):
             entries.extend(batch)
         if Detail.ACTIVITY in detail:
@@ -96,9 +98,11 @@ def read_combined(
     detail: Detail = Detail.ALL,
     track: Callable[[list[Any]], Iterable[Any]] = iter,
     choice: SourceChoice = SourceChoice.AUTO,
+    conventions: Conventions = BUILT_IN,
 ) -> Entries:
+    """`conventions` apply to pods that are known only from kube-state-metrics."""
     check_label(clusters.label)
-    reading = _Reading(store, period, clusters, detail, track)
+    reading = _Reading(store, period, clusters, detail, track, conventions)
     if SourceKind.READER in choice.kinds:
         reading.read_readers()
     if SourceKind.SIDECAR in choice.kinds:

@@ -12,9 +12,9 @@ from gpuledger.report.costs import OF_JOBS, Cost, costs_of, price_notes
 from gpuledger.report.grouping import rows_of
 from gpuledger.report.notes import Provenance, coverage_notes
 from gpuledger.report.presence import Capacity, Presence, presence_of
-from gpuledger.report.rows import Day, Report, Row, RowKind
+from gpuledger.report.rows import NONE, Day, Report, Row, RowKind
 from gpuledger.report.source_use import SharedHours, SourceUse
-from gpuledger.report.sums import Sum, day_starts, hours_sharing, sums_of
+from gpuledger.report.sums import Sum, day_starts, hours_sharing, owner_columns, sums_of
 from gpuledger.report.tariff import Prices, Tariff
 from gpuledger.report.terms import Terms, parse_groupings
 from gpuledger.sources.choice import SourceKind
@@ -69,6 +69,22 @@ def _days(entries: Entries, presence: Presence, match: Labels) -> list[Day]:
     return [day for day in days.values() if opening <= day.start < last]
 
 
+def knows_no_queue(entries: Entries) -> bool:
+    """As is usual with dcgm-exporter alone. A report by queue then has one row for all jobs."""
+    return not entries.query(f"SELECT 1 FROM entries WHERE source != '{SourceKind.DCGM}' OR queue != '' LIMIT 1")
+
+
+def _owner_notes(sums: Sequence[Sum], terms: Terms) -> Iterator[str]:
+    owners = owner_columns(terms)
+    exported = [each.owner for each in sums if each.source == SourceKind.DCGM and each.kind == EntryKind.CONTAINER]
+    for name in ("queue", "user"):
+        if name in owners and not all(owner[owners.index(name)] for owner in exported):
+            yield (
+                f"From dcgm-exporter, a job's {name} is known only if kube-state-metrics exports the label for it. "
+                f"So {NONE} may include jobs that have one."
+            )
+
+
 def _bill_notes(sums: Sequence[Sum], costs: Sequence[Cost], rows: Sequence[Row], terms: Terms) -> Iterator[str]:
     yield from price_notes(sums, terms.tariff)
     if terms.match and not rows:
@@ -106,6 +122,7 @@ def report_of(
             *coverage_notes(coverage, covered, presence.clusters),
             *entries.notes,
             *filter(None, [entries.left_out]),
+            *_owner_notes(sums, terms),
             *_bill_notes(sums, costs, rows, terms),
             *[_CANNOT_SPREAD] * cannot_spread,
         ],

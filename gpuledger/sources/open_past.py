@@ -10,6 +10,7 @@ from gpuledger.sources.past_reader import PastReader
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.sightings import MINUTE, SIDECARS_ONLY, Sightings
 from gpuledger.sources.snapshot import Snapshot
+from gpuledger.workloads.conventions import Conventions
 
 
 class OpenPast(NamedTuple):
@@ -26,6 +27,7 @@ class AuditSources(Protocol):
     failures: dict[str, str]
     choice: SourceChoice
     cluster_label: str
+    conventions: Conventions
 
     def open_past(self, since: float) -> OpenPast: ...
 

@@ -12,5 +12,8 @@ class Conventions:
     reservation_namespaces: tuple[str, ...] = ()
 
 
+BUILT_IN = Conventions()
+
+
 def split_names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())

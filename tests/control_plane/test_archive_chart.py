@@ -43,11 +43,13 @@ def test_it_is_accepted_as_restricted_with_no_api_token(chart, settings, claims)
 
 
 def test_the_command_takes_the_values():
-    objects = ours(*BUCKET)
+    conventions = yaml.safe_load((CHART / "values.yaml").read_text())["conventions"]
+    objects = ours(*BUCKET, *(f"conventions.{name}={{a,b}}" for name in conventions))
     (container,) = pod_of(objects)["containers"]
     command = typer.main.get_command(app).commands[container["command"][1]]
     flags = command.make_context("archive", container["args"]).params
     assert (flags["archive"], flags["cluster"]) == ("s3://billing/gpus", "a: $$(HOME)")
+    assert list(flags.values()).count("a,b") == len(conventions)
     assert list(flags["prometheus_header"]) == ["X-Scope-OrgID=gpus"]
     mounted = {each["mountPath"] for each in container["volumeMounts"]}
     assert {flags[name].lstrip("@").rpartition("/")[0] for name in ("prometheus_token", "prometheus_ca")} < mounted

@@ -23,6 +23,9 @@
 {{- $flags = append $flags (printf "--cluster-label=%s" $values.clusterLabel) }}
 {{- with $values.cluster }}{{ $flags = append $flags (printf "--cluster=%s" .) }}{{ end }}
 {{- with $values.source }}{{ $flags = append $flags (printf "--source=%s" .) }}{{ end }}
+{{- range $key, $names := .Values.conventions }}
+{{- with $names }}{{ $flags = append $flags (printf "--%s=%s" (kebabcase $key) (join "," .)) }}{{ end }}
+{{- end }}
 {{- if $prometheus.tokenSecret }}{{ $flags = append $flags "--prometheus-token=@/prometheus-token/token" }}{{ end }}
 {{- if $prometheus.caSecret }}{{ $flags = append $flags "--prometheus-ca=/prometheus-ca/ca.crt" }}{{ end }}
 {{- range $key, $value := $prometheus.headers }}

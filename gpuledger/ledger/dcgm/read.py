@@ -18,6 +18,7 @@ from gpuledger.sources.dcgm.kube_state import read_kube_state
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.workloads.conventions import Conventions
 
 
 class BetterSources(NamedTuple):
@@ -33,15 +34,24 @@ def whole_hours(period: Period, now: int) -> Period:
 
 
 class ExporterLedger:
-    def __init__(self, store: QueryStore, match: Labels, cluster_label: str, better: BetterSources, now: int) -> None:
+    def __init__(
+        self,
+        store: QueryStore,
+        match: Labels,
+        cluster_label: str,
+        conventions: Conventions,
+        better: BetterSources,
+        now: int,
+    ) -> None:
         self._store, self._match, self._label, self._better, self._now = store, match, cluster_label, better, now
+        self._conventions = conventions
         self.seen: set[tuple[str, int]] = set()  # the better sources' nodes, in each hour in which it lists them too
 
     def _tracks(self, hours: Period) -> Tracks:
         return Tracks(self._store, self._match, self._label, hours)
 
     def _read_pods(self, hours: Period, named: Collection[tuple[str, str]]) -> PodDirectory:
-        return read_kube_state(self._store, hours, self._match, self._label, holders=named)
+        return read_kube_state(self._store, hours, self._match, self._label, self._conventions, named)
 
     def _glimpse(self, journal: Journal, hours: Period) -> None:
         for card, first, last in glimpses(self._tracks(hours)):

@@ -37,13 +37,15 @@ def _hours(points: Points, names: Sequence[T]) -> set[tuple[T, int]]:
     return {(names[series], hour_before(time)) for series, time in pairs}
 
 
-def _running(store: QueryStore, period: Period, scope: Scope, cluster_label: str) -> Iterator[PodHour]:
+def _running(
+    store: QueryStore, period: Period, scope: Scope, cluster_label: str, conventions: Conventions
+) -> Iterator[PodHour]:
     """The hours in which a pod that asked for a GPU ran at all. On a node with a reader, it needs no sidecar."""
 
     def pod_of(labels: Labels) -> tuple[str, str, str]:
         return labels.get(cluster_label, ""), _own(labels, "namespace"), _own(labels, "pod")
 
-    gpus, metrics = GpuResources(Conventions()).matcher, (KubeMetric.REQUESTS, KubeMetric.LIMITS)
+    gpus, metrics = GpuResources(conventions).matcher, (KubeMetric.REQUESTS, KubeMetric.LIMITS)
     (asking,) = ask(store, [[each for metric in metrics for each in scope.once(LAST, *period, metric, gpus)]])
     if not asking.labels:
         return
@@ -62,7 +64,12 @@ def _running(store: QueryStore, period: Period, scope: Scope, cluster_label: str
 
 
 def bystanders(
-    store: QueryStore, period: Period, match: dict[str, str], cluster_label: str, watched: Collection[PodHour]
+    store: QueryStore,
+    period: Period,
+    match: dict[str, str],
+    cluster_label: str,
+    watched: Collection[PodHour],
+    conventions: Conventions,
 ) -> Iterator[Entry]:
     """`watched` have entries from a sidecar. The two scrapes of a pod can fall on either side of an hour's end."""
 
@@ -70,10 +77,11 @@ def bystanders(
         hours = (pod.hour - HOUR, pod.hour, pod.hour + HOUR)
         return any(pod._replace(cluster=each, hour=hour) in watched for each in {pod.cluster, ""} for hour in hours)
 
-    unwatched = sorted(each for each in _running(store, period, Scope(match), cluster_label) if not is_watched(each))
+    running = _running(store, period, Scope(match), cluster_label, conventions)
+    unwatched = sorted(each for each in running if not is_watched(each))
     if not unwatched:
         return
-    directory = read_kube_state(store, period, match, cluster_label)
+    directory = read_kube_state(store, period, match, cluster_label, conventions)
     for cluster, namespace, name, hour in unwatched:
         start, end = max(hour, period.start), min(hour + HOUR, period.end)
         if pod := directory.pod(cluster, namespace, name, (start + end) / 2):

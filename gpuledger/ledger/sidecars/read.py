@@ -17,6 +17,7 @@ from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.wording import some
+from gpuledger.workloads.conventions import BUILT_IN, Conventions
 
 _EVERY_CLUSTER = Clusters()
 _WATCHED = "SELECT DISTINCT cluster, namespace, pod, hour FROM added WHERE pod != ''"
@@ -33,6 +34,7 @@ def read_sidecar_entries(
     clusters: Clusters = _EVERY_CLUSTER,
     detail: Detail = Detail.ALL,
     track: Callable[[list[Any]], Iterable[Any]] = iter,
+    conventions: Conventions = BUILT_IN,
 ) -> Entries:
     """Also where another source has the same cards."""
     entries, now = Entries(), int(time.time())
@@ -52,7 +54,7 @@ def read_sidecar_entries(
     entries.extend(entry for each in blanks for entry in each.entries(past))
     if not (watched := set(map(PodHour._make, entries.query(_WATCHED)))):
         return entries
-    entries.extend(bystanders(store, past, survey.match, clusters.label, watched))
+    entries.extend(bystanders(store, past, survey.match, clusters.label, watched, conventions))
     if search.unnamed:
         entries.query("UPDATE added SET cluster = ?", [search.unnamed])
         entries.notes.append(f"{store.name} has no label {clusters.label!r}, so it is taken to be {search.unnamed}.")

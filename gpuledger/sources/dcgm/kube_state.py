@@ -18,7 +18,7 @@ from gpuledger.sources.dcgm.kube_state_series import EXPORTED, GpuResources, Kub
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import HOUR, Period
 from gpuledger.sources.promql import QueryStore, matchers
-from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.conventions import BUILT_IN, Conventions
 
 _AT_ONCE = 4
 _LONGEST_PATTERN = 2000  # characters of names, since a query goes in a URL
@@ -106,7 +106,7 @@ def read_kube_state(
     period: Period,
     match: Labels,
     cluster_label: str,
-    conventions: Conventions = Conventions(),  # noqa: B008
+    conventions: Conventions = BUILT_IN,
     holders: Collection[tuple[str, str]] = (),
 ) -> PodDirectory:
     """`holders` are the namespaces and names of pods to know of although they may ask for no GPU by a resource."""

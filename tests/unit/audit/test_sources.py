@@ -18,7 +18,7 @@ from gpuledger.sources.rests import rest_step, rests_in
 from gpuledger.sources.sidecar_store import of_sidecars
 from gpuledger.sources.sightings import SIDECARS_ONLY, MinuteRun, Sightings
 from gpuledger.sources.snapshot import Snapshot
-from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.conventions import BUILT_IN, Conventions
 from gpuledger.workloads.lookup import NO_LOOKUP
 from tests.testbed.dcgm import Exporter
 from tests.testbed.histories import EPOCH, Hold, Machine, World
@@ -114,7 +114,7 @@ def idle_past(count, **present):
     store, asked = Exporter(World([Machine(holds, cards=count)], stored=(0, 3)), kube_state=False).store(), []
     answer = store.stepped
     store.stepped = lambda *query: asked.append(query) or answer(*query)
-    others, now = OtherSources(store, "cluster", Thresholds()), Snapshot(EPOCH + 3 * HOUR, **present)
+    others, now = OtherSources(store, "cluster", BUILT_IN, Thresholds()), Snapshot(EPOCH + 3 * HOUR, **present)
     ended = others.ended(now, EPOCH, ["idle-holder"], SourceChoice.DCGM)
     unjudged = others.hindsight(now, Sightings(Period(EPOCH, EPOCH + 3 * HOUR)), [], SourceChoice.DCGM).unjudged
     return [each.uses[0]["pod"] for each in ended], [use["pod"] for use in unjudged], len(asked)
@@ -131,7 +131,9 @@ def test_a_card_that_is_sliced_now_is_not_taken_to_have_been_whole():
 
 def test_a_card_with_no_holder_and_no_busy_figure_was_scraped_all_the_same():
     world = World([Machine([Hold("hidden")])], stored=(0, 3), down=[(1, 2)])
-    others = OtherSources(Exporter(world, unnamed=["hidden"], fields=["used"]).store(), "cluster", Thresholds())
+    others = OtherSources(
+        Exporter(world, unnamed=["hidden"], fields=["used"]).store(), "cluster", BUILT_IN, Thresholds()
+    )
     seen = Sightings(Period(EPOCH, EPOCH + 3 * HOUR))
     gaps = others.hindsight(Snapshot(seen.period.end), seen, [], SourceChoice.DCGM).gaps
     assert [(each.cause, round(each.hours)) for each in gaps] == [("not scraped", 1), *[("holder not named", 1)] * 2]

@@ -1,12 +1,13 @@
-"""`gpuledger report` on a store that is busy, or answers in part."""
+"""`gpuledger report` on a store that is busy, that answers in part, or that has only dcgm-exporter."""
 
 from itertools import count
 
 import pytest
 
 from gpuledger.cluster import retries
+from tests.testbed.dcgm import Exporter
 from tests.testbed.drawn_histories import CASES
-from tests.testbed.histories import period
+from tests.testbed.histories import Hold, Machine, World, period
 from tests.testbed.prometheus import answering
 
 
@@ -33,3 +34,27 @@ def test_a_partial_answer_to_one_query_gives_no_bill(report):
         lambda path, status, body: (status, body | {"warnings": ["store 2 is down"] * ("queue_gpu_held" in path)})
     )
     assert (done.status, done.out) == (1, "") and "store 2 is down" in done.err
+
+
+@pytest.fixture
+def trial(cli, serve):
+    def run(*flags, **dialect):
+        store, (start, end) = (
+            Exporter(World([Machine([Hold("train")])], stored=(0, 2)), **dialect).store(),
+            period(0, 2),
+        )
+        return cli("report", f"--prometheus={serve(answering(store))}", f"--since={start}", f"--until={end}", *flags)
+
+    return run
+
+
+def test_a_table_is_by_namespace_where_no_queue_is_known(trial):
+    assert [row[0] for row in trial().rows[2:4]] == ["NAMESPACE", "team-a"]
+    assert [row[0] for row in trial(pod_labels=True).rows[2:4]] == ["QUEUE", "research"]
+    data = trial("-o", "json").json()
+    assert (data["by"], "a job's queue is known only if" in data["notes"][0]) == ("queue", True)
+
+
+def test_conventions_name_the_labels_of_kube_state_metrics(trial):
+    found = trial("--by=team", "--team-labels=team", "-o", "json", pod_labels=True).json()
+    assert (found["rows"][0]["team"], found["notes"]) == ("vision", [])

@@ -57,9 +57,9 @@ def _each_period_read_once():
     """Reading takes most of a report's time here, and nearly all tests are of one period."""
     found = {}
 
-    def read(store, period, clusters, detail, track, choice):
+    def read(store, period, clusters, detail, track, choice, conventions):
         if (key := (store.name, period, clusters, detail, choice)) not in found:
-            found[key] = read_combined(store, period, clusters, detail, track, choice)
+            found[key] = read_combined(store, period, clusters, detail, track, choice, conventions)
         return found[key]
 
     with pytest.MonkeyPatch.context() as patch:
