@@ -208,7 +208,7 @@ def dashboard() -> _Json:
         "schemaVersion": 39,
         "tags": ["gpu"],
         "time": {"from": "now-6h", "to": "now"},
-        "refresh": "1m",
+        "refresh": "5m",
         "graphTooltip": 1,
         "templating": {"list": _variables()},
         "panels": [{"id": number, **panel} for number, panel in enumerate(_panels(), 1)],

@@ -50,6 +50,10 @@ def scaling(metric, factor):
     return lambda name, labels, values: values * factor if name == metric else values
 
 
+def reading_at_every_other_scrape(name, labels, values):
+    return values[::2].repeat(2) if name.startswith("gpuledger") else values
+
+
 AGREED = {("dcgm-busy", "ok"), ("dcgm-memory", "ok"), ("dcgm-energy", "ok")}
 
 
@@ -63,6 +67,8 @@ AGREED = {("dcgm-busy", "ok"), ("dcgm-memory", "ok"), ("dcgm-energy", "ok")}
         {"burst": 5, "collection": 30, "world": replace(WORLD, interval=15)},
         {"scrapers": TWICE, "world": replace(WORLD, scrapers=TWICE)},
         {"driver_loads": (-500, 0.4), "lives": {"node-a": [Life((-1, 0.39)), Life((0.42, 2), "again")]}},
+        {"driver_loads": (-500, 0.4)},
+        {"change": reading_at_every_other_scrape},
         {"world": living(Life((-480, 0.2)), Life((0.25, 2)))},
         {"world": living(Life((-480, 0.1)), Life((0.6, 2), "other"))},
         {"world": living(Life(stuck=(0.05, 0.25), span=(-480, 0.25)), Life((0.26, 2)))},
@@ -140,6 +146,25 @@ def test_few_snapshots_of_uneven_work_show_nothing():
     assert judged(world, burst=5)["node-a", "GPU-a-0"]["busy"] is Doubt.TOO_NOISY
 
 
+def test_a_profiling_mean_that_is_stuck_at_0_is_no_figure():
+    verdicts = judged(change=scaling("DCGM_FI_PROF_GR_ENGINE_ACTIVE", 0), fields=["engine"])
+    assert {each["busy"] for each in verdicts.values()} == {Doubt.NOT_EXPORTED}
+
+
+def test_without_power_the_readers_own_rounds_show_work_in_step_with_the_snapshots():
+    def busy(last_round):
+        times = np.arange(0.0, 3600, 30)
+        figures = {BUSY: times / 2, Metric.CARD_MEAN_UTILIZATION.series: 0.5, "DCGM_FI_DEV_GPU_UTIL": 100}
+        figures[Metric.CARD_UTILIZATION.series] = last_round
+        labels = {"gpu_uuid": "GPU-0", "UUID": "GPU-0"}
+        stored = {
+            name: [Series(labels, list(zip(times, each + 0 * times, strict=True)))] for name, each in figures.items()
+        }
+        return judge_cards({"GPU-0": {}}, stored, 0, 3.3)["", "GPU-0"]["busy"]
+
+    assert busy(last_round=0) is Doubt.IN_STEP and not busy(last_round=0.5).agrees
+
+
 def test_a_reading_that_is_scraped_several_times_is_one_snapshot():
     often, seldom = (judged(burst=5, collection=each)["node-a", "GPU-a-1"]["busy"].allowed for each in (30, 120))
     assert seldom > 1.6 * often
@@ -169,6 +194,15 @@ def test_a_mig_card_is_the_sum_of_its_instances_but_has_its_energy_once(mig_card
     assert (busy.theirs, memory.theirs, energy.theirs) == pytest.approx(
         (3.2 / 7, 16384 * MIB, 20 + 300 * 3.2 / 7), 1e-4
     )
+
+
+def test_what_is_listed_for_a_mig_card_as_a_whole_is_no_busy_figure():
+    def as_a_whole(name, labels, values):
+        if name == Metric.CARD_INFO.series:
+            labels["mig"] = "true"
+        return values * (name != "DCGM_FI_DEV_GPU_UTIL")
+
+    assert judged(INSTANCES, as_a_whole)["node-a", "GPU-a-0"]["busy"] is Doubt.NOT_EXPORTED
 
 
 def test_a_mig_card_fails_only_on_what_the_exporter_cannot_have_got_wrong():
