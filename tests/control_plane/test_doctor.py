@@ -2,17 +2,16 @@
 
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gpuledger.cli.main import main
 from gpuledger.reader.export.exposition import render
 from tests.testbed.api import api_of, kubeconfig, serving
 from tests.testbed.dcgm import Exporter
 from tests.testbed.dcgm_beside import Beside, moved
 from tests.testbed.histories import EPOCH, Hold, Life, Machine, World
 from tests.testbed.objects import cards
-from tests.testbed.processes import run
 from tests.testbed.prometheus import History
 from tests.testbed.simulated import Node
 
@@ -57,22 +56,30 @@ def real_reader(history, folder, now):
 
 
 @pytest.fixture(scope="module")
-def doctor(tmp_path_factory):
+def prometheus(tmp_path_factory):
     history, now, folder = History(), int(time.time()), tmp_path_factory.mktemp("prometheus")
     for series in moved(stored(), now - EPOCH):
         history.add(*series)
     real_reader(history, folder, now)
     with history.served(folder) as url:
+        yield url
 
-        def ask(cluster, *flags, config="/dev/null"):
-            flags = ("--prometheus", url, "--cluster", cluster, "-o", "json", *flags)
-            done = run("gpuledger", "doctor", *flags, KUBECONFIG=config)
-            assert done.stdout, done.stderr
-            checks = json.loads(done.stdout)["checks"]
-            assert done.returncode == any(each["outcome"] == "failed" for each in checks), done.stderr
-            return [(each["name"], each["outcome"], f"{each['detail']} {each['cure']}") for each in checks]
 
-        yield ask
+@pytest.fixture
+def doctor(prometheus, monkeypatch, capsys):
+    """In this process, since to start one takes longer than the checks do."""
+
+    def ask(cluster, *flags, config="/dev/null"):
+        monkeypatch.setenv("KUBECONFIG", config)
+        flags = ("--prometheus", prometheus, "--cluster", cluster, "-o", "json", *flags)
+        monkeypatch.setattr("sys.argv", ["gpuledger", "doctor", *flags])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        checks = json.loads(capsys.readouterr().out)["checks"]
+        assert (ended.value.code or 0) == any(each["outcome"] == "failed" for each in checks)
+        return [(each["name"], each["outcome"], f"{each['detail']} {each['cure']}") for each in checks]
+
+    return ask
 
 
 def outcomes(checks, of=""):
@@ -80,7 +87,7 @@ def outcomes(checks, of=""):
 
 
 def test_a_sound_reader_agrees_with_the_exporter_and_one_without_it_is_not_compared(doctor):
-    sound, real, alone = ThreadPoolExecutor(2).map(doctor, ("sound", "real", "readers"))
+    sound, real, alone = map(doctor, ("sound", "real", "readers"))
     assert outcomes(sound, "dcgm") == [("dcgm-busy", "ok"), ("dcgm-memory", "ok"), ("dcgm-energy", "ok")]
     assert outcomes(real) == outcomes(sound) == outcomes(alone) + outcomes(sound, "dcgm")
     assert {outcome for _, outcome in outcomes(sound)} == {"ok"}
@@ -98,7 +105,7 @@ def test_more_cards_than_one_query_takes_are_all_compared(doctor):
 
 
 def test_sidecars_alone_pass_even_while_none_runs_but_not_where_readers_have_gone(doctor):
-    running, at_rest, gone = ThreadPoolExecutor(2).map(doctor, ("sidecars", "at-rest", "gone"))
+    running, at_rest, gone = map(doctor, ("sidecars", "at-rest", "gone"))
     assert outcomes(running) == [("sidecars", "ok"), ("prometheus", "ok")]
     assert outcomes(at_rest) == [("sidecars", "unchecked"), ("prometheus", "unchecked")]
     assert "has no cluster 'typo'" in doctor("typo")[-1][2]

@@ -182,7 +182,7 @@ def test_sidecars_raise_the_alerts_that_they_can_and_none_twice_beside_a_reader(
     reader = as_series(scrapes["faulty"])
     raised = {("GpuMemoryOverShare", "greedy"), ("GpuComputeOverShare", "hog"), ("GpuIdleHolder", "sleeper")}
     raised |= {("GpuJobPossiblyStalled", "")}
-    holders = set(re.findall(r',pod="(.*?)"', " ".join(reader))) - {"debug", "strayer"}
+    holders = ("greedy", "hog", "unaware", "sleeper", "hung")
     sidecars = dict(of_sidecars(reader, holders)) | EXPIRY
     assert_firing(tmp_path, sidecars, raised, how="count")
     assert_firing(tmp_path, sidecars | reader, FINDINGS, how="count")
