@@ -90,7 +90,8 @@ class BlindSpots:
         for pod in snapshot.pods or ():
             if (source := self._sources.get(pod.node, SourceKind.READER)) is SourceKind.READER:
                 continue
-            is_new = pod.phase == "Pending" or snapshot.moment - (pod.started or 0) < BRIEF
+            will_show = source is SourceKind.DCGM or bool(pod.sidecar_port)
+            is_new = pod.phase == "Pending" or (will_show and snapshot.moment - (pod.started or 0) < BRIEF)
             is_holder = pod.is_allocated and pod.devices != 0 and not pod.identity.is_placeholder and not is_new
             if is_holder and (pod.meta.namespace, pod.meta.name) not in seen:
                 unknown[source].append((Subject.of_pod(pod), _NOT_NAMED if source is SourceKind.DCGM else NO_SIDECAR))

@@ -47,9 +47,10 @@ def test_a_rule_that_reads_metrics_says_how_far_each_source_supports_it(rule):
 
 
 def test_with_sidecars_in_every_running_gpu_pod_the_audit_can_be_clean():
-    busy, pods = holder("p", source=SIDECAR, idle_for=0, held_seconds=HOUR), [placed("p"), placed("new", age=60)]
+    busy = holder("p", source=SIDECAR, idle_for=0, held_seconds=HOUR)
+    pods = [placed("p"), replace(placed("new", age=60), sidecar_port="9445")]
     assert outcome("idle-holder", SIDECAR, busy, pods=[*pods, placed("waits", phase="Pending")]) == ([], [])
-    bare = [placed("bare"), placed("far", "other")]
+    bare = [placed("bare", age=60), placed("far", "other")]
     why = "not for ns/bare, ns/far: no sidecar reports on it"
     assert outcome("idle-holder", SIDECAR, busy, pods=[*pods, *bare]) == ([], [why])
     exempt = {("namespace", "ns"): {"gpuledger.io/exempt-until": "2999-01-01"}}

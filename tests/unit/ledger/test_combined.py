@@ -137,3 +137,29 @@ def test_any_mix_counts_each_hour_once(seed):
     for each in holds:
         truth = max(min(each.span[1], 6) - max(each.span[0], 0), 0)
         assert found.get((f"{each.job}-0", "container"), 0) == approx(truth, abs=0.07 + unknown / 2)
+
+
+def test_a_sidecars_last_scrape_after_its_readers_adds_nothing():
+    both = world(Hold("train"), lives=[Life((-9, 5.97))])
+    assert set(hours(read(both, Sidecars(both), choice=SourceChoice.GPULEDGER), "source")) == {"gpuledger"}
+
+
+def test_a_node_that_the_exporter_sees_is_watched_even_if_sidecars_have_all_its_cards():
+    both = world(Hold("train"), cards=1)
+    assert read(Sidecars(both), Exporter(both)).query("SELECT DISTINCT kind, source FROM entries") == [
+        ("container", "sidecar")
+    ]
+
+
+def test_a_sidecar_that_does_not_know_its_card_adds_no_hours_to_a_shared_one():
+    both = world(Hold("named", share=0.5), Hold("hidden", (-1, 9), share=0.5), cards=1)
+    entries = read(Sidecars(both, without=("named",), opens_after=999), Exporter(both, unnamed=("hidden",)))
+    assert hours(entries, "kind") == approx({"shared": 6})
+    assert entries.query("SELECT DISTINCT held_seconds FROM entries WHERE pod = 'hidden-0'") == [(None,)]
+
+
+def test_a_node_that_leaves_when_a_sidecars_pod_has_ended_is_not_missing():
+    both = world(Hold("plain", (-1, 1)), Hold("train", (1, 3)), cards=1)
+    both.machines.append(Machine([], node="node-b", serial="b"))
+    exporter = Exporter(both, kube_state=False, lives={"node-a": [Life((-9, 0.9))]})
+    assert spans(read(Sidecars(both, without=("plain",)), exporter), "kind = 'missing'") == {"node-a": near((0.9, 1))}

@@ -365,3 +365,89 @@ def test_a_pod_that_ended_just_before_the_period_did_leaves_its_card_free():
 def test_a_spell_before_the_first_reading_has_energy():
     entries = read(Exporter(world(Hold("next", (0, 3)), cards=1)))
     assert entries.query("SELECT kind FROM entries WHERE energy_joules IS NULL") == []
+
+
+def test_beside_each_pods_own_figure_the_cards_counts():
+    holds = [each._replace(span=(1.5, 2.5)) for each in SHARERS]
+    assert hours(read(Exporter(world(*holds), sharing="per-pod")), "kind", figure="busy") == approx({"shared": 0.3})
+
+
+def test_an_hour_that_the_period_cuts_has_the_use_of_its_own_part():
+    def slowing(name, labels, times, values):
+        return values * (times < 2.5)
+
+    entries = read(changed(Exporter(world(Hold("train", duty=1), cards=1), fields=("util",)), slowing), end=2.5)
+    assert hours(entries, "kind", figure="busy") == near({"container": 2.5})
+
+
+def test_a_second_job_that_drops_the_holders_and_the_cluster_changes_nothing():
+    def twice(name, labels, times, values):
+        yield name, labels, times, values
+        if name.startswith("DCGM") and "exported_pod" not in labels and labels["gpu"] == "1":
+            bare = {"job": "bare", "instance": "a", "gpu": "0", "UUID": "GPU-a-0"}
+            yield name, bare, np.sort(np.append(times, times + 60)), np.repeat(values, 2)
+
+    exporter = Exporter(World([Machine([TRAIN], cluster="east", cards=2)], stored=(-2, 8)), fields=("util",))
+    assert hours(read(rewritten(exporter, twice)), "cluster", "pod") == near(
+        {("east", "train-0"): 2.5, ("east", ""): 9.5}
+    )
+
+
+def test_a_counter_that_reads_0_once_has_not_used_all_its_energy_again():
+    def glitch(name, labels, times, values):
+        return np.where((abs(times - 1.5) < SCRAPE / 2) & ("ENERGY" in name), 0, values)
+
+    entries = read(changed(Exporter(world(TRAIN, cards=1)), glitch))
+    assert watt_hours(entries, "pod")["train-0"] == approx(2.5 * HOST_WATTS + 2 * BUSY_WATTS, rel=0.02)
+
+
+def test_the_last_user_of_a_claim_has_its_card():
+    holds = Hold("a", (1, 4), share=0.5), Hold("b", (1, 2), share=0.5)
+    entries = read(Exporter(world(*holds, cards=1), sharing="dra"))
+    assert hours(entries, "kind") == near({"shared": 1, "container": 2, "unallocated": 3})
+
+
+def instance_of_a_card(change):
+    holds = [Hold("big", share=3 / 7, duty=0.5)]
+    return read(rewritten(Exporter(world(*holds, cards=1), mig={"GPU-a-0": ("3g.40gb",)}, profiling=True), change))
+
+
+def test_neither_an_instances_utilization_nor_its_cards_own_series_counts():
+    def more(name, labels, times, values):
+        yield name, labels, times, values
+        if "GR_ENGINE" in name:
+            yield "DCGM_FI_DEV_GPU_UTIL", labels, times, values * 0
+            yield (
+                name,
+                {key: each for key, each in labels.items() if not key.startswith(("GPU_I", "exp"))},
+                times,
+                values,
+            )
+
+    entries = instance_of_a_card(more)
+    assert hours(entries, "kind") == approx({"container": 3, "unallocated": 3})
+    assert hours(entries, "kind", figure="busy") == approx({"container": 6 * 0.5 * 3 / 7})
+
+
+def test_an_instance_of_unknown_size_leaves_its_card_unknown():
+    entries = instance_of_a_card(lambda name, labels, *samples: [(name, labels | {"GPU_I_PROFILE": ""}, *samples)])
+    assert hours(entries, "kind") == approx({"unobserved": 6})
+    assert entries.query("SELECT DISTINCT pod FROM entries WHERE held_seconds IS NULL") == [("big-0",)]
+
+
+def test_a_card_that_was_replaced_is_not_missing():
+    def swapped(name, labels, times, values):
+        is_old = times < EPOCH + 3 * 3600
+        yield name, labels, times[is_old], values[is_old]
+        yield name, labels | {"UUID": "GPU-new"}, times[~is_old], values[~is_old]
+
+    entries = read(rewritten(Exporter(world(cards=1), kube_state=False, up=False), swapped))
+    assert hours(entries, "gpu_uuid") == near({"GPU-a-0": 3, "GPU-new": 3})
+    assert spans(entries, "kind = 'missing'") == {}
+
+
+def test_a_hosts_own_name_gives_way_to_its_nodes():
+    def short(name, labels, *samples):
+        return [(name, labels | {"Hostname": "ip-10-0-0-1"} if "Hostname" in labels else labels, *samples)]
+
+    assert hours(read(rewritten(Exporter(world(TRAIN)), short)), "node") == approx({"node-a": 12})
