@@ -146,8 +146,18 @@ def _fill_outages(entries: Entries) -> None:
         FROM filled WHERE {_OUTAGE} AND gpu_uuid = card AND hour = of_hour""")
 
 
+def _share_the_clusters_name(entries: Entries) -> None:
+    """Only the exporter's scrape job may have the label, or only ours."""
+    names = dict(entries.query(f"SELECT {_DCGM}, list(DISTINCT cluster) FROM added GROUP BY ALL"))
+    match sorted(names.values()):
+        case [[""], [name]]:
+            entries.query("UPDATE added SET cluster = ?", [name])
+
+
 def settle(entries: Entries, seen_by_the_exporter: Collection[tuple[str, int]]) -> None:
-    """Once every source's entries are in. Given the nodes and hours in which the exporter listed a sidecar's card."""
+    """Once every source's entries are in. Given the nodes and hours in which the exporter listed a card of ours."""
+    if seen_by_the_exporter:
+        _share_the_clusters_name(entries)
     _drop_slivers(entries, "gpu_uuid", f"{_DCGM} AND {_IS_THERE}")
     _settle_cardless(entries)
     _drop_watched(entries, seen_by_the_exporter)

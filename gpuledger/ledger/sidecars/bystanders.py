@@ -10,7 +10,8 @@ from gpuledger.ledger.targets import node_of
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.dcgm.kube_state import at_least, read_kube_state
 from gpuledger.sources.dcgm.kube_state_directory import KubeMetric
-from gpuledger.sources.dcgm.kube_state_series import GpuResources, spelling_of
+from gpuledger.sources.dcgm.kube_state_series import GpuResources
+from gpuledger.sources.dcgm.labels import innermost, spelling_of
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import ROUND_TIME, Period
 from gpuledger.sources.promql import QueryStore
@@ -26,10 +27,6 @@ class PodHour(NamedTuple):
     hour: int
 
 
-def _own(labels: Labels, name: str) -> str:
-    return labels.get(spelling_of(name, labels), "")
-
-
 def _hours(points: Points, names: Sequence[T]) -> set[tuple[T, int]]:
     """In which each series was above 0."""
     above = points.values > 0
@@ -43,7 +40,7 @@ def _running(
     """The hours in which a pod that asked for a GPU ran at all. On a node with a reader, it needs no sidecar."""
 
     def pod_of(labels: Labels) -> tuple[str, str, str]:
-        return labels.get(cluster_label, ""), _own(labels, "namespace"), _own(labels, "pod")
+        return labels.get(cluster_label, ""), innermost(labels, "namespace"), innermost(labels, "pod")
 
     gpus, metrics = GpuResources(conventions).matcher, (KubeMetric.REQUESTS, KubeMetric.LIMITS)
     (asking,) = ask(store, [[each for metric in metrics for each in scope.once(LAST, *period, metric, gpus)]])
@@ -52,7 +49,7 @@ def _running(
     grid = Grid(period.start // HOUR * HOUR, period.end, (period.end,) if period.end % HOUR else ())
     nodes: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for labels in asking.labels:
-        nodes[pod_of(labels)] |= {_own(labels, "node")} - {""}
+        nodes[pod_of(labels)] |= {innermost(labels, "node")} - {""}
     spellings = {spelling_of("pod", labels) for labels in asking.labels}
     named = [at_least(label, {name for _, _, name in nodes}) for label in spellings]
     phases = [one for each in named for one in scope.hourly(MOST, grid, KubeMetric.RUNNING, each, 'phase="Running"')]

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from gpuledger.sources.dcgm.known_pods import PodDirectory
 from gpuledger.sources.dcgm.kube_state_directory import OWNERS_ABOVE, KubeMetric, KubeStateDirectory
 from gpuledger.sources.dcgm.kube_state_identity import owner_in
-from gpuledger.sources.dcgm.kube_state_series import EXPORTED, GpuResources, KubeSeries, read_series, spelling_of
+from gpuledger.sources.dcgm.kube_state_series import GpuResources, KubeSeries, read_series
+from gpuledger.sources.dcgm.labels import EXPORTED, spelling_of
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import HOUR, Period
 from gpuledger.sources.promql import QueryStore, matchers

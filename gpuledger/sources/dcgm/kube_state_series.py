@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from gpuledger.sources.dcgm.labels import EXPORTED, innermost
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.promql import Matrix
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.sharing import COUNTED_RESOURCES, MIG_PREFIX, VOLCANO_NUMBER
 
-EXPORTED = "exported_"
 _DISPLACEABLE = ("namespace", "pod", "container", "node", "uid", "name", "job_name")
 
 
@@ -41,13 +41,6 @@ def nearest(series: Iterable[KubeSeries], moment: float) -> KubeSeries | None:
     return min(series, key=lambda each: (each.distance(moment), -each.last), default=None)
 
 
-def spelling_of(name: str, labels: Labels) -> str:
-    """A scrape that does not honour labels puts `exported_` before those that its target has too."""
-    while EXPORTED + name in labels:
-        name = EXPORTED + name
-    return name
-
-
 def read_series(answer: Matrix, cluster_label: str, step: float, longest_gap: float) -> Iterator[KubeSeries]:
     # An empty label is not stored. So a pod with no node yet has only its target's `node`, and others show that.
     scrapes = [(labels.get(cluster_label, ""), labels.get("job", "")) for labels in answer.labels]
@@ -55,7 +48,7 @@ def read_series(answer: Matrix, cluster_label: str, step: float, longest_gap: fl
     position = 0
     for scrape, stored, length in zip(scrapes, answer.labels, answer.lengths, strict=True):
         numbers, position = answer.numbers[position : position + 2 * length], position + 2 * length
-        labels = stored | {name: stored.get(spelling_of(name, stored), "") for name in _DISPLACEABLE}
+        labels = stored | {name: innermost(stored, name) for name in _DISPLACEABLE}
         if scrape in displaced and EXPORTED + "node" not in stored:
             labels["node"] = ""
         for first, last, value in _stretches(numbers, longest_gap):

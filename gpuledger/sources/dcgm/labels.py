@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gpuledger.sources.figures import Labels
 
 UUID_LABELS = ("UUID", "uuid")
-_EXPORTED = "exported_"
+EXPORTED = "exported_"
 _HOLDER_LABELS = (("namespace", "pod", "container"), ("pod_namespace", "pod_name", "container_name"))
 _NODE_LABELS = ("node", "kubernetes_node", "node_name", "nodename")
 _EXPORTER = re.compile(r"dcgm.*exporter|gpu-metrics-exporter")
@@ -47,24 +47,28 @@ class Holder(NamedTuple):
     claim: str = ""
 
 
-def _innermost(labels: Labels, name: str) -> str:
-    """Each scrape on the way puts one more `exported_` before a label that it has too."""
-    while _EXPORTED + name in labels:
-        name = _EXPORTED + name
-    return labels.get(name, "")
+def spelling_of(name: str, labels: Labels) -> str:
+    """Each scrape that does not honour labels puts one more `exported_` before those that its target has too."""
+    while EXPORTED + name in labels:
+        name = EXPORTED + name
+    return name
+
+
+def innermost(labels: Labels, name: str) -> str:
+    return labels.get(spelling_of(name, labels), "")
 
 
 def _first(labels: Labels, *names: str) -> str:
-    return next(filter(None, (_innermost(labels, name) for name in names)), "")
+    return next(filter(None, (innermost(labels, name) for name in names)), "")
 
 
 def exporter_of(labels: Labels, cluster_label: str) -> ExporterId:
-    return ExporterId(labels.get(cluster_label, ""), _innermost(labels, "job"), _innermost(labels, "instance"))
+    return ExporterId(labels.get(cluster_label, ""), innermost(labels, "job"), innermost(labels, "instance"))
 
 
 def address_of(labels: Labels) -> str:
     """Of the target, without its port."""
-    return re.sub(r":\d+$", "", _innermost(labels, "instance")).strip("[]")
+    return re.sub(r":\d+$", "", innermost(labels, "instance")).strip("[]")
 
 
 def host_of(labels: Labels) -> str:
@@ -98,14 +102,14 @@ class Exporters:
             self._up[exporter_of(labels, cluster_label)].append(labels)
 
     def _is_own(self, labels: Labels, names: tuple[str, ...]) -> bool:
-        namespace, pod, container = (_innermost(labels, name) for name in names)
+        namespace, pod, container = (innermost(labels, name) for name in names)
         if targets := self._up.get(exporter_of(labels, self._cluster_label)):
             return any(
-                _innermost(each, names[1]) == pod and _innermost(each, names[0]) in ("", namespace) for each in targets
+                innermost(each, names[1]) == pod and innermost(each, names[0]) in ("", namespace) for each in targets
             )
         # Only names are left to go by. A displaced one is a holder's, unless a second scrape displaced the first's.
-        scrapes = 1 + (_EXPORTED + "job" in labels)
-        if _EXPORTED * scrapes + names[1] in labels:
+        scrapes = 1 + (EXPORTED + "job" in labels)
+        if EXPORTED * scrapes + names[1] in labels:
             return False
         is_of_the_service = "service" in labels and pod.rpartition("-")[0] == labels["service"]
         return is_of_the_service or pod == host_of(labels) or bool(_EXPORTER.search(f"{pod} {container}"))
@@ -113,17 +117,17 @@ class Exporters:
     def holder_of(self, labels: Labels) -> Holder | None:
         """None does not say that the device is free, or idle: see docs/sources.md."""
         for names in _HOLDER_LABELS:
-            if _innermost(labels, names[1]) and not self._is_own(labels, names):
+            if innermost(labels, names[1]) and not self._is_own(labels, names):
                 more = (labels.get(name, "") for name in ("pod_uid", "vgpu", "dra_claim_name"))
-                return Holder(*(_innermost(labels, name) for name in names), *more)
+                return Holder(*(innermost(labels, name) for name in names), *more)
         return None
 
     def own_pods(self, labels: Labels) -> Iterator[tuple[str, str]]:
         """Namespaces and names that the exporter's pod may have. A namespace that is not known is empty."""
         for each in self._up.get(exporter_of(labels, self._cluster_label), ()):
-            if pod := _innermost(each, "pod"):
-                yield _innermost(each, "namespace"), pod
-        if "pod" in labels and (_EXPORTED + "pod" in labels or self._is_own(labels, _HOLDER_LABELS[0])):
+            if pod := innermost(each, "pod"):
+                yield innermost(each, "namespace"), pod
+        if "pod" in labels and (EXPORTED + "pod" in labels or self._is_own(labels, _HOLDER_LABELS[0])):
             yield labels.get("namespace", ""), labels["pod"]
         if host := host_of(labels):
             yield "", host

@@ -163,3 +163,10 @@ def test_a_node_that_leaves_when_a_sidecars_pod_has_ended_is_not_missing():
     both.machines.append(Machine([], node="node-b", serial="b"))
     exporter = Exporter(both, kube_state=False, lives={"node-a": [Life((-9, 0.9))]})
     assert spans(read(Sidecars(both, without=("plain",)), exporter), "kind = 'missing'") == {"node-a": near((0.9, 1))}
+
+
+@pytest.mark.parametrize("labelled", [0, 1], ids=["ours", "the exporter's"])
+def test_sources_of_the_same_cards_are_one_cluster_if_only_one_has_the_label(labelled):
+    ours, theirs = worlds = [world(TRAIN, lives=[Life((2.4, 9))]) for _ in range(2)]
+    worlds[labelled].machines[0].cluster = "east"
+    assert hours(read(ours, Exporter(theirs)), "cluster") == approx({"east": 12})
