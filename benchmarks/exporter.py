@@ -1,8 +1,6 @@
 """`gpuledger report` for a week of dcgm-exporter's series on the real Prometheus, beside the plain queries."""
 
-import json
 import random
-import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +9,9 @@ from statistics import median
 from benchmarks.commands import in_turn
 from benchmarks.loading import add_block
 from benchmarks.measure import Result
+from benchmarks.report import report_by_job
 from tests.testbed.dcgm import Exporter
 from tests.testbed.histories import Hold, Machine, World, period
-from tests.testbed.processes import BIN
 from tests.testbed.prometheus import ask, prometheus_on
 
 HOURS, NODES, CARDS, PODS_A_CARD, SCRAPE_SECONDS = 168, 64, 8, 24, 30
@@ -52,10 +50,7 @@ def exporter_week(folder: Path) -> Iterator[Result]:
     machines = [_machine(number) for number in range(NODES)]
     _fill(folder, machines)
     with prometheus_on(folder) as url:
-        period_flags = (f"--since={WEEK.start}", f"--until={WEEK.end}")
-        command = [BIN / "gpuledger", "report", "--by=job", f"--prometheus={url}", *period_flags, "-o", "json"]
-        rows = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["rows"]
-        held = {row["name"].rpartition("/")[2]: row["held_hours"] for row in rows}
+        command, held = report_by_job(url, WEEK)
         for job, (start, end), _, share, *_ in (hold for machine in machines for hold in machine.holds):
             truth = end - start if share == 1 else 0
             assert abs((held.get(job) or 0) - truth) < 2 * SCRAPE_SECONDS / 3600, job

@@ -12,6 +12,7 @@ from benchmarks.commands import in_turn
 from benchmarks.loading import add_block
 from benchmarks.measure import Result
 from gpuledger.ledger.readings import CONTAINER_COUNTERS
+from gpuledger.sources.period import Period
 from tests.testbed.histories import EPOCH, Hold, Machine, World, period
 from tests.testbed.processes import BIN
 from tests.testbed.prometheus import ask, prometheus_on
@@ -47,15 +48,20 @@ def _plain(url: str) -> float:
     return time.perf_counter() - started
 
 
+def report_by_job(url: str, span: Period) -> tuple[list[str | Path], dict[str, float]]:
+    """The command, and the held hours that it gives each job."""
+    period_flags = (f"--since={span.start}", f"--until={span.end}")
+    command = [BIN / "gpuledger", "report", "--by=job", f"--prometheus={url}", *period_flags, "-o", "json"]
+    rows = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["rows"]
+    return command, {row["name"].rpartition("/")[2]: row["held_hours"] for row in rows}
+
+
 def _measured(folder: Path, nodes: int) -> tuple[float, float, float]:
     """The report's seconds and MiB, and the plain queries' seconds."""
     folder.mkdir()
     _fill(folder, nodes)
     with prometheus_on(folder) as url:
-        period_flags = (f"--since={MONTH.start}", f"--until={MONTH.end}")
-        command = [BIN / "gpuledger", "report", "--by=job", f"--prometheus={url}", *period_flags, "-o", "json"]
-        rows = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["rows"]
-        held = {row["name"].rpartition("/")[2]: row["held_hours"] for row in rows}
+        command, held = report_by_job(url, MONTH)
         for job, (start, end), _, share, *_ in (hold for number in range(nodes) for hold in _machine(number).holds):
             assert abs(held.get(job, 0) - (end - start) * share) < 0.002, job
         turns = [(*in_turn(1, command)[0], _plain(url)) for _ in range(5)]

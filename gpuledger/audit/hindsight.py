@@ -1,11 +1,11 @@
 """What the ledger's entries say of the time that no node reader saw. Pure."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuledger.audit.blind_time import BRIEF, NOT_SCRAPED, BlindTime
-from gpuledger.ledger.entries import Entries, EntryKind
+from gpuledger.ledger.entries import OF_DCGM, OF_SIDECAR, Entries, EntryKind
+from gpuledger.ledger.runs import runs_of, runs_query
 from gpuledger.ledger.spans import Span, outside, united
 from gpuledger.schema import SERIES_LABELS
 from gpuledger.sources.choice import SourceKind
@@ -16,7 +16,6 @@ from gpuledger.workloads.sharing import mig_share
 
 NOT_NAMED = "holder not named"
 
-_OF_THE_EXPORTER = f"source = '{SourceKind.DCGM}'"
 _IS_GAP = f"kind IN ('{EntryKind.UNOBSERVED}', '{EntryKind.MISSING}')"
 _IS_HOLDER = f"kind = '{EntryKind.CONTAINER}'"
 _HOLDER = "node, gpu_uuid, mig_profile, namespace, pod, pod_uid, container"
@@ -32,30 +31,9 @@ class Occupancy(NamedTuple):
     may_be_older: bool  # the card was not seen just before
 
 
-def _stretches(where: str, by: str, gap: float, figures: str = "") -> str:
-    """A query of `by`, start, end and figures, for each run of entries."""
-    return f"""
-        WITH marked AS (
-            SELECT *, start_time > {gap} + max(end_time) OVER (
-                PARTITION BY {by} ORDER BY start_time, end_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-            ) AS is_new
-            FROM entries WHERE {where}
-        ), numbered AS (
-            SELECT *, count(*) FILTER (is_new) OVER (PARTITION BY {by} ORDER BY start_time) AS run FROM marked
-        )
-        SELECT {by}, min(start_time), max(end_time) {figures} FROM numbered GROUP BY {by}, run ORDER BY ALL"""
-
-
-def _spans(entries: Entries, where: str, by: str) -> dict[str, list[Span]]:
-    spans = defaultdict(list)
-    for key, start, end in entries.query(_stretches(where, by, 1)):
-        spans[key].append((start, end))
-    return spans
-
-
 def occupancies(entries: Entries) -> Iterator[Occupancy]:
     """Those that dcgm-exporter saw. A gap in its series has the holder's labels, and so does not end one."""
-    seen = _spans(entries, f"{_OF_THE_EXPORTER} AND NOT {_IS_GAP}", "gpu_uuid")
+    seen = runs_of(entries, f"{OF_DCGM} AND NOT {_IS_GAP}", "gpu_uuid")
     measures = (
         "min(start_time)",
         "max(end_time)",
@@ -64,9 +42,9 @@ def occupancies(entries: Entries) -> Iterator[Occupancy]:
         *(f'arg_max("{name}", end_time)' for name in ("model", *_DESCRIBING)),
     )
     figures = "".join(f", {each} FILTER ({_IS_HOLDER})" for each in measures)
-    where = f"{_OF_THE_EXPORTER} AND pod != '' AND (held_seconds IS NOT NULL OR {_IS_GAP})"
+    where = f"{OF_DCGM} AND pod != '' AND (held_seconds IS NOT NULL OR {_IS_GAP})"
     names = _HOLDER.split(", ")
-    for row in entries.query(_stretches(where, _HOLDER, LONGEST_GAP, figures)):
+    for row in entries.query(runs_query(where, _HOLDER, LONGEST_GAP, figures)):
         labels = dict(zip(names, row, strict=False))
         start, end, held, busy, idle, unknown, seconds, model, *described = row[len(names) + 2 :]
         if not held:
@@ -82,9 +60,9 @@ def occupancies(entries: Entries) -> Iterator[Occupancy]:
 
 def exporter_time(entries: Entries) -> dict[str, list[Span]]:
     """By node. A card that has a sidecar has the sidecar's entries, so then only their lack of `unwatched` tells."""
-    spans = _spans(entries, _OF_THE_EXPORTER, "node")
-    unwatched = _spans(entries, f"kind = '{EntryKind.UNWATCHED}'", "node")
-    for node, own in _spans(entries, f"source = '{SourceKind.SIDECAR}' AND {_IS_HOLDER}", "node").items():
+    spans = runs_of(entries, OF_DCGM, "node")
+    unwatched = runs_of(entries, f"kind = '{EntryKind.UNWATCHED}'", "node")
+    for node, own in runs_of(entries, f"{OF_SIDECAR} AND {_IS_HOLDER}", "node").items():
         spans[node] += (part for span in own for part in outside(span, unwatched[node]) if part[1] - part[0] > BRIEF)
     return {node: united(own) for node, own in spans.items() if own}
 
@@ -92,11 +70,11 @@ def exporter_time(entries: Entries) -> dict[str, list[Span]]:
 def exporter_gaps(entries: Entries) -> Iterator[BlindTime]:
     """When it did not list a card of a node, or named no holder of one that may have been held."""
     # An hour's brief gaps are one entry, from the first to the last.
-    real = f"{_OF_THE_EXPORTER} AND {_IS_GAP} AND unknown_seconds >= least({BRIEF}, (end_time - start_time) / 8)"
+    real = f"{OF_DCGM} AND {_IS_GAP} AND unknown_seconds >= least({BRIEF}, (end_time - start_time) / 8)"
     was_listed = f"""(busy_seconds IS NOT NULL OR (gpu_uuid, start_time, end_time) IN (
         SELECT (gpu_uuid, start_time, end_time) FROM entries WHERE kind = '{EntryKind.UNALLOCATED}'))"""
     for cause, test in ((NOT_SCRAPED, f"NOT {was_listed}"), (NOT_NAMED, was_listed)):
-        for node, spans in _spans(entries, f"{real} AND {test}", "node").items():
+        for node, spans in runs_of(entries, f"{real} AND {test}", "node").items():
             yield from (BlindTime(node, start, end, cause) for start, end in spans if end - start >= BRIEF)
 
 

@@ -13,7 +13,7 @@ from gpuledger.doctor.comparison.reader_side import READ
 from gpuledger.doctor.comparison.summary import CardName, OfACard, summarise
 from gpuledger.metrics import Metric
 from gpuledger.sources.choice import SourceKind
-from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE, Field
+from gpuledger.sources.dcgm.fields import BUSY_FIELDS, SIGNS_OF_A_DEVICE, Field
 from gpuledger.sources.dcgm.labels import UUID_LABELS, Exporters, device_of
 from gpuledger.sources.dcgm.latest_reader import any_of
 from gpuledger.sources.prometheus import Prometheus
@@ -75,7 +75,7 @@ def check_exporter(store: Prometheus, cluster_label: str) -> Iterator[Check]:
         cure = "run it with DCGM_EXPORTER_KUBERNETES=true, and keep the pod and namespace labels in its scrape"
         yield Check(_NAME, Outcome.WARNING, detail, cure)
     names = _stored_names(store)
-    for what, fields in (("busy time", (Field.UTILIZATION, Field.ENGINE)), ("memory", (Field.MEMORY_USED,))):
+    for what, fields in (("busy time", BUSY_FIELDS), ("memory", (Field.MEMORY_USED,))):
         if names.keys().isdisjoint(each.name for field in fields for each in field.spellings):
             cure = (
                 f"add {fields[0].spellings[0].name}, or from exporter 4.9 {fields[0].spellings[1].name}, to its fields"

@@ -8,8 +8,8 @@ from gpuledger.ledger import overlay
 from gpuledger.ledger.activity import add_activity
 from gpuledger.ledger.dcgm.read import BetterSources, ExporterLedger, whole_hours
 from gpuledger.ledger.dcgm.search import exporters_clusters
-from gpuledger.ledger.entries import Entries, EntryKind
-from gpuledger.ledger.request import Clusters, Detail
+from gpuledger.ledger.entries import OF_DCGM, OF_SIDECAR, Entries, EntryKind
+from gpuledger.ledger.request import EVERY_CLUSTER, Clusters, Detail
 from gpuledger.ledger.scouting import SETTLED, UnknownClusterError
 from gpuledger.ledger.sidecars.read import read_sidecar_entries
 from gpuledger.ledger.stored import read_entries
@@ -19,18 +19,15 @@ from gpuledger.sources.promql import QueryStore, check_label
 from gpuledger.wording import some
 from gpuledger.workloads.conventions import BUILT_IN, Conventions
 
-_EVERY_CLUSTER = Clusters()
-_OF_THE_EXPORTER = f"source = '{SourceKind.DCGM}'"
-
 
 def _exporter_notes(entries: Entries) -> Iterator[str]:
     def nodes(which: str) -> str:
-        found = entries.query(f"SELECT DISTINCT node FROM added WHERE {_OF_THE_EXPORTER} AND {which}")
+        found = entries.query(f"SELECT DISTINCT node FROM added WHERE {OF_DCGM} AND {which}")
         return some([node for (node,) in found])
 
     if unnamed := nodes(f"kind = '{EntryKind.UNOBSERVED}' AND busy_seconds IS NOT NULL AND held_seconds > 600"):
         yield f"On {unnamed}, dcgm-exporter names no holder for cards that seem to be held. They are (unobserved)."
-    own = f"(SELECT node FROM added WHERE NOT {_OF_THE_EXPORTER})"
+    own = f"(SELECT node FROM added WHERE NOT {OF_DCGM})"
     if unmatched := nodes(f"gpu_uuid LIKE '%/%' AND EXISTS {own} AND node NOT IN {own}"):
         yield (
             f"dcgm-exporter's series of {unmatched} have no UUID. If gpuledger has the same node under another name, "
@@ -64,11 +61,12 @@ class _Reading:
         if sidecars.query("SELECT 1 FROM added LIMIT 1"):
             overlay.add_sidecars(self.entries, sidecars)
             self.has_lesser = True
-            if self.entries.query(f"SELECT 1 FROM added WHERE source = '{SourceKind.SIDECAR}' LIMIT 1"):
+            if self.entries.query(f"SELECT 1 FROM added WHERE {OF_SIDECAR} LIMIT 1"):
                 self.entries.notes += sidecars.notes
 
     def read_exporter(self) -> None:
-        store, period, (label, only), detail, track = self._asked
+        store, period, clusters, detail, track = self._asked
+        label, only = clusters
         entries, now = self.entries, int(time.time()) - SETTLED
         hours, match = whole_hours(period, now), {label: only} if only else {}
         if not (found := exporters_clusters(store, hours, match, label)) and only:
@@ -87,14 +85,14 @@ class _Reading:
             add_activity(entries, store, match, label, hours)
         self.has_lesser, self.seen_by_the_exporter = True, ledger.seen
         if only and not match:
-            entries.query(f"UPDATE added SET cluster = ? WHERE {_OF_THE_EXPORTER}", [only])
-            entries.notes.append(f"{store.name} has no label {label!r}, so it is taken to be {only}.")
+            entries.query(f"UPDATE added SET cluster = ? WHERE {OF_DCGM}", [only])
+            entries.notes.append(clusters.unlabelled_note(store.name))
 
 
 def read_combined(
     store: QueryStore,
     period: Period,
-    clusters: Clusters = _EVERY_CLUSTER,
+    clusters: Clusters = EVERY_CLUSTER,
     detail: Detail = Detail.ALL,
     track: Callable[[list[Any]], Iterable[Any]] = iter,
     choice: SourceChoice = SourceChoice.AUTO,

@@ -84,6 +84,8 @@ COLUMN_TYPES = {name: "VARCHAR" if name in TEXTS else "BIGINT" if name == "hour"
 NUMBERS = tuple(name for name in _FIELDS if name not in TEXTS)
 _TEXTS_OF, _NUMBERS_OF = attrgetter(*TEXTS), attrgetter(*NUMBERS)
 
+OF_READER, OF_SIDECAR, OF_DCGM = (f"source = '{each}'" for each in SourceKind)  # conditions, in SQL
+
 
 class Texts(NamedTuple):
     """Columns of text with few distinct rows. Entry i has row `which[i]`."""

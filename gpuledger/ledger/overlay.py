@@ -1,41 +1,27 @@
 """Leaving each moment of a card to one source. Pure."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from gpuledger.ledger.entries import HOUR, Entries, EntryKind
+from gpuledger.ledger.entries import HOUR, OF_DCGM, OF_READER, OF_SIDECAR, Entries, EntryKind
+from gpuledger.ledger.runs import runs_of
 from gpuledger.ledger.spans import TOUCHING, Claimed, Span, outside
-from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import LATE_DATA
 
 # Two sources are never scraped at the same instant. Less time than this beside a node reader's is not another's.
 _SLIVER = LATE_DATA / 2
 _FIGURES = ("held_seconds", "busy_seconds", "idle_seconds", "unknown_seconds", "energy_joules")
 
-_READER, _SIDECAR, _DCGM = (f"source = '{each}'" for each in SourceKind)
 _IS_THERE = f"kind != '{EntryKind.MISSING}'"
-_OUTAGE = f"{_READER} AND kind IN ('{EntryKind.UNOBSERVED}', '{EntryKind.MISSING}')"
-_READ = f"{_READER} AND kind = '{EntryKind.UNALLOCATED}'"  # a card has one for each hour, as long as it was read
-_KNOWN = f"({_READ}) OR ({_SIDECAR} AND {_IS_THERE} AND gpu_uuid != '')"
-_CARDLESS = f"{_SIDECAR} AND gpu_uuid = '' AND kind != '{EntryKind.UNWATCHED}'"
+_OUTAGE = f"{OF_READER} AND kind IN ('{EntryKind.UNOBSERVED}', '{EntryKind.MISSING}')"
+_READ = f"{OF_READER} AND kind = '{EntryKind.UNALLOCATED}'"  # a card has one for each hour, as long as it was read
+_KNOWN = f"({_READ}) OR ({OF_SIDECAR} AND {_IS_THERE} AND gpu_uuid != '')"
+_CARDLESS = f"{OF_SIDECAR} AND gpu_uuid = '' AND kind != '{EntryKind.UNWATCHED}'"
 _SAME_NODE_HOUR = """theirs.node = added.node AND theirs.hour = added.hour
     AND (theirs.cluster = added.cluster OR '' IN (theirs.cluster, added.cluster))"""
 
 
 def _stretches(entries: Entries, key: str, which: str) -> dict[str, list[Span]]:
-    found = entries.query(f"""
-        SELECT {key}, min(start_time) AS first, max(end_time) FROM (
-            SELECT *, count_if(is_first) OVER (PARTITION BY {key} ORDER BY start_time) AS number FROM (
-                SELECT {key}, start_time, end_time, coalesce(start_time > {TOUCHING} + max(end_time) OVER (
-                    PARTITION BY {key} ORDER BY start_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-                ), true) AS is_first
-                FROM (SELECT DISTINCT {key}, start_time, end_time FROM added WHERE {key} != '' AND ({which}))
-            )
-        ) GROUP BY {key}, number ORDER BY first""")
-    stretches = defaultdict(list)
-    for name, start, end in found:
-        stretches[name].append((start, end))
-    return stretches
+    return runs_of(entries, f"{key} != '' AND ({which})", key, TOUCHING)
 
 
 def _as_table(entries: Entries, stretches: Mapping[str, Sequence[Span]]) -> None:
@@ -86,8 +72,8 @@ def add_sidecars(entries: Entries, sidecars: Entries) -> None:
             FROM added WHERE {_READ} GROUP BY ALL;
         CREATE TEMP TABLE contested AS
             SELECT added.*, first, last FROM added JOIN read AS theirs ON {_SAME_NODE_HOUR}
-            WHERE {_SIDECAR} QUALIFY row_number() OVER (PARTITION BY added.rowid) = 1;
-        DELETE FROM added USING read AS theirs WHERE {_SIDECAR} AND {_SAME_NODE_HOUR};
+            WHERE {OF_SIDECAR} QUALIFY row_number() OVER (PARTITION BY added.rowid) = 1;
+        DELETE FROM added USING read AS theirs WHERE {OF_SIDECAR} AND {_SAME_NODE_HOUR};
         INSERT INTO added BY NAME
             SELECT * EXCLUDE (first, last, since, until) REPLACE (since AS start_time, until AS end_time, {scaled})
             FROM (
@@ -96,7 +82,7 @@ def add_sidecars(entries: Entries, sidecars: Entries) -> None:
             )
             -- A pod with no sidecar is known only to the hour.
             WHERE until - since > {TOUCHING} AND (kind != '{EntryKind.CONTAINER}' OR held_seconds IS NOT NULL)""")
-    _drop_slivers(entries, "node", _SIDECAR)
+    _drop_slivers(entries, "node", OF_SIDECAR)
 
 
 def _settle_cardless(entries: Entries) -> None:
@@ -104,13 +90,13 @@ def _settle_cardless(entries: Entries) -> None:
     unknown = ", ".join(f"{name} = NULL" for name in _FIGURES)
     entries.query(f"""
         DELETE FROM added USING (
-            SELECT DISTINCT namespace, pod, hour FROM added WHERE {_DCGM} AND kind = '{EntryKind.CONTAINER}'
+            SELECT DISTINCT namespace, pod, hour FROM added WHERE {OF_DCGM} AND kind = '{EntryKind.CONTAINER}'
         ) AS theirs
         WHERE {_CARDLESS} AND theirs.namespace = added.namespace AND theirs.pod = added.pod
             AND abs(theirs.hour - added.hour) <= if(held_seconds IS NULL, {HOUR}, 0);
         UPDATE added SET {unknown} FROM (
             SELECT cluster, node, hour, min(start_time) AS first, max(end_time) AS last FROM added
-            WHERE ({_DCGM} OR {_OUTAGE}) AND {_IS_THERE} GROUP BY ALL
+            WHERE ({OF_DCGM} OR {_OUTAGE}) AND {_IS_THERE} GROUP BY ALL
         ) AS theirs
         WHERE {_CARDLESS} AND {_IS_THERE} AND {_SAME_NODE_HOUR} AND start_time < last AND end_time > first""")
 
@@ -119,7 +105,7 @@ def _drop_watched(entries: Entries, node_hours: Collection[tuple[str, int]]) -> 
     entries.query(
         f"""DELETE FROM added USING (
             SELECT '' AS cluster, unnest(?::VARCHAR[]) AS node, unnest(?::BIGINT[]) AS hour
-            UNION SELECT cluster, node, hour FROM added WHERE ({_DCGM} OR {_OUTAGE}) AND {_IS_THERE}
+            UNION SELECT cluster, node, hour FROM added WHERE ({OF_DCGM} OR {_OUTAGE}) AND {_IS_THERE}
         ) AS theirs WHERE kind = '{EntryKind.UNWATCHED}' AND {_SAME_NODE_HOUR}""",
         [[each[column] for each in node_hours] for column in range(2)],
     )
@@ -127,7 +113,7 @@ def _drop_watched(entries: Entries, node_hours: Collection[tuple[str, int]]) -> 
 
 def _fill_outages(entries: Entries) -> None:
     """A reader's outage keeps only the time for which no other source has the card."""
-    _as_table(entries, _stretches(entries, "gpu_uuid", f"NOT {_READER} AND {_IS_THERE}"))
+    _as_table(entries, _stretches(entries, "gpu_uuid", f"NOT {OF_READER} AND {_IS_THERE}"))
     entries.query(f"""
         CREATE TEMP TABLE filled AS
             SELECT gpu_uuid AS card, hour AS of_hour, seconds, min(since) AS since, max(until) AS until,
@@ -148,7 +134,7 @@ def _fill_outages(entries: Entries) -> None:
 
 def _share_the_clusters_name(entries: Entries) -> None:
     """Only the exporter's scrape job may have the label, or only ours."""
-    names = dict(entries.query(f"SELECT {_DCGM}, list(DISTINCT cluster) FROM added GROUP BY ALL"))
+    names = dict(entries.query(f"SELECT {OF_DCGM}, list(DISTINCT cluster) FROM added GROUP BY ALL"))
     match sorted(names.values()):
         case [[""], [name]]:
             entries.query("UPDATE added SET cluster = ?", [name])
@@ -158,7 +144,7 @@ def settle(entries: Entries, seen_by_the_exporter: Collection[tuple[str, int]]) 
     """Once every source's entries are in. Given the nodes and hours in which the exporter listed a card of ours."""
     if seen_by_the_exporter:
         _share_the_clusters_name(entries)
-    _drop_slivers(entries, "gpu_uuid", f"{_DCGM} AND {_IS_THERE}")
+    _drop_slivers(entries, "gpu_uuid", f"{OF_DCGM} AND {_IS_THERE}")
     _settle_cardless(entries)
     _drop_watched(entries, seen_by_the_exporter)
     _fill_outages(entries)

@@ -14,6 +14,12 @@ class Clusters(NamedTuple):
     label: str = "cluster"  # by which a store tells its clusters apart
     only: str = ""
 
+    def unlabelled_note(self, store: str) -> str:
+        return f"{store} has no label {self.label!r}, so it is taken to be {self.only}."
+
+
+EVERY_CLUSTER = Clusters()
+
 
 class Detail(Flag):
     """Columns that cost queries of their own. One that was not asked for is not known."""

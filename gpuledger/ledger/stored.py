@@ -16,20 +16,19 @@ from gpuledger.ledger.readings import (
     QUEUE_COUNTERS,
     read_ahead,
 )
-from gpuledger.ledger.request import Clusters, Detail
+from gpuledger.ledger.request import EVERY_CLUSTER, Clusters, Detail
 from gpuledger.ledger.scouting import Scout
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.wording import some
 
 _COUNTERS = (*CONTAINER_COUNTERS, *QUEUE_COUNTERS, *CARD_COUNTERS)
-_EVERY_CLUSTER = Clusters()
 
 
 def read_entries(
     store: QueryStore,
     period: Period,
-    clusters: Clusters = _EVERY_CLUSTER,
+    clusters: Clusters = EVERY_CLUSTER,
     detail: Detail = Detail.ALL,
     track: Callable[[list[Any]], Iterable[Any]] = iter,
 ) -> Entries:
@@ -50,5 +49,5 @@ def read_entries(
         Labeller(booking, gauges, scout.unnamed).enter(entries, (*booking.books.postings(), *outages), period)
     entries.notes += [f"On {some(list(nodes))}, {doubt}." for doubt, nodes in doubts.items()]
     if scout.unnamed and batches:
-        entries.notes.append(f"{store.name} has no label {clusters.label!r}, so it is taken to be {scout.unnamed}.")
+        entries.notes.append(clusters.unlabelled_note(store.name))
     return entries

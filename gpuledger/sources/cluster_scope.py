@@ -3,13 +3,11 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from itertools import combinations, starmap
 from typing import NamedTuple
 
 from gpuledger.cluster.errors import ApiError
-from gpuledger.cluster.http import Fetcher
 from gpuledger.errors import GpuledgerError
 from gpuledger.metrics import Metric
 from gpuledger.schema import PREFIX, SIDECAR_PREFIX
@@ -18,7 +16,7 @@ from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE
 from gpuledger.sources.dcgm.labels import UUID_LABELS, Exporters, address_of, device_of
 from gpuledger.sources.dcgm.latest_reader import any_of
 from gpuledger.sources.figures import Labels
-from gpuledger.sources.prometheus import Prometheus
+from gpuledger.sources.prometheus import Prometheus, RewritingService
 from gpuledger.sources.promql import matchers, one_of
 from gpuledger.sources.selectors import EXPORTER_PREFIXES, with_matcher
 from gpuledger.wording import some
@@ -37,26 +35,14 @@ class _Reader(NamedTuple):
     last: float
 
 
-@dataclass
-class _ScopedService:
-    """Every query passes here, so none can be forgotten."""
-
-    service: Fetcher
-    matcher_for: Callable[[str], str]
-    name: str
-
-    def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = 10) -> bytes:
-        if query and "query" in query:
-            query = {**query, "query": with_matcher(query["query"], self.matcher_for)}
-        return self.service.fetch(path, query, timeout)
-
-
 class _Clusters(Prometheus):
     """Those of a store, or only the one that `matcher_for` selects for each metric."""
 
     def __init__(self, store: Prometheus, matcher_for: Callable[[str], str] | None = None) -> None:
         service = store.service
-        super().__init__(_ScopedService(service, matcher_for, service.name) if matcher_for else service, store.moment)
+        if matcher_for:
+            service = RewritingService(service, lambda query: with_matcher(query, matcher_for))
+        super().__init__(service, store.moment)
         self.warnings = store.warnings
 
     def _by_reader(self, label: str, aggregation: str, metric: Metric, over_time: str, seconds: int) -> _ByReader:

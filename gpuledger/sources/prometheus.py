@@ -1,8 +1,9 @@
 """Metrics from Prometheus, or from a store that answers as it does."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
@@ -52,6 +53,22 @@ def _lacks(answer: Json) -> list[str]:
 def _samples(results: list[Json]) -> list[Sample]:
     samples = (Sample(each["metric"], float(each["value"][1])) for each in results)
     return [sample for sample in samples if math.isfinite(sample.value)]
+
+
+@dataclass
+class RewritingService:
+    """Every query passes here, so none can be forgotten."""
+
+    service: Fetcher
+    rewrite: Callable[[str], str]
+
+    def __post_init__(self) -> None:
+        self.name = self.service.name
+
+    def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = 10) -> bytes:
+        if query and "query" in query:
+            query = {**query, "query": self.rewrite(query["query"])}
+        return self.service.fetch(path, query, timeout)
 
 
 class Prometheus:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from gpuledger.sources.dcgm.fields import Field, Spelling
+from gpuledger.sources.dcgm.fields import BUSY_FIELDS, VIDEO_FIELDS, Field, Spelling
 from gpuledger.sources.dcgm.kube_state import at_least
 from gpuledger.sources.dcgm.labels import UUID_LABELS, Exporters, device_of
 from gpuledger.sources.figures import Labels
@@ -20,8 +20,6 @@ _LONGEST_QUERY = 2 * DAY
 _AT_REST = 0.0005  # less than one request of 20 ms between two collections
 _LATE_SCRAPE = 330  # seconds between two samples that are no gap
 LONGEST_GAP = 900  # a shorter one is not counted, and a longer one ends a rest
-_BUSY = (Field.UTILIZATION, Field.ENGINE)
-_VIDEO = (Field.ENCODER, Field.DECODER)
 
 
 class Seat(NamedTuple):
@@ -86,9 +84,9 @@ class RestReader:
 
     def rests(self, seats: Collection[Seat], least: float) -> dict[Seat, list[Rest]]:
         """Those of at least so many seconds, and any that lasts to a seat's last sample."""
-        busy = self._peaks(_BUSY, seats)
+        busy = self._peaks(BUSY_FIELDS, seats)
         resting = {seat for seat, peaks in busy.items() if self._rests(peaks, {}, {}, least)}
-        video, memory = self._peaks(_VIDEO, resting), self._peaks([Field.MEMORY_USED], resting)
+        video, memory = self._peaks(VIDEO_FIELDS, resting), self._peaks([Field.MEMORY_USED], resting)
         return {seat: self._rests(busy[seat], video[seat], memory[seat], least) for seat in resting}
 
     def _rests(

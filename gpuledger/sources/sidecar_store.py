@@ -1,14 +1,11 @@
 """The sidecars' series under the names of the node readers', so that one query and one search serve for both."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 
-from gpuledger.cluster.http import Fetcher
 from gpuledger.schema import PREFIX, SIDECAR_PREFIX
 from gpuledger.sources.past_reader import PastReader
 from gpuledger.sources.period import Period
-from gpuledger.sources.prometheus import Prometheus
+from gpuledger.sources.prometheus import Prometheus, RewritingService
 from gpuledger.sources.sightings import MINUTE, SIDECARS_ONLY, Sightings
 
 # A string may hold a user's text, and stays as it is.
@@ -19,19 +16,8 @@ def of_sidecars(expression: str) -> str:
     return _STRING_OR_NAME.sub(lambda found: found[1] or SIDECAR_PREFIX, expression)
 
 
-@dataclass
-class _SidecarService:
-    service: Fetcher
-    name: str
-
-    def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = 10) -> bytes:
-        if query and "query" in query:
-            query = {**query, "query": of_sidecars(query["query"])}
-        return self.service.fetch(path, query, timeout)
-
-
 def sidecar_store(store: Prometheus) -> Prometheus:
-    renamed = Prometheus(_SidecarService(store.service, store.service.name), store.moment)
+    renamed = Prometheus(RewritingService(store.service, of_sidecars), store.moment)
     renamed.warnings = store.warnings
     return renamed
 

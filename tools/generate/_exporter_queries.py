@@ -7,7 +7,7 @@ A label that may be absent is written only by a pattern that matches: VictoriaMe
 from collections.abc import Iterable, Mapping
 
 from gpuledger.metrics import Metric
-from gpuledger.sources.dcgm.fields import AMBIGUOUS, SIGNS_OF_A_DEVICE, Field, Spelling
+from gpuledger.sources.dcgm.fields import AMBIGUOUS, SIGNS_OF_A_DEVICE, VIDEO_FIELDS, Field, Spelling
 from gpuledger.sources.dcgm.labels import UUID_LABELS
 from gpuledger.sources.dcgm.sharing import AT_WORK
 from gpuledger.workloads.sharing import DOUBLE_MEMORY, MIG_SLICES, mig_fraction, mig_share
@@ -138,7 +138,7 @@ def parts_of_cards(vector: str) -> str:
 
 def idle_for(window: str) -> str:
     """Holders of a device on which no snapshot of that time has shown work."""
-    video = " or ".join(f"{_reading(each, peak_of=window)}>={AT_WORK}" for each in (Field.ENCODER, Field.DECODER))
+    video = " or ".join(f"{_reading(each, peak_of=window)}>={AT_WORK}" for each in VIDEO_FIELDS)
     at_rest = by_device(f"{video} or {busy(window)}")
     earlier = _holders(_listed(offset=window))
     return f"{sole_holders()} and on({DEVICE}) {at_rest}<{AT_WORK} and on({DEVICE},{_HOLDER}) ({earlier})"

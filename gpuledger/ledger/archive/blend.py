@@ -8,11 +8,10 @@ from collections.abc import Iterable, Mapping
 
 from gpuledger.ledger.archive.contents import SLACK
 from gpuledger.ledger.archive.merge import NEARLY_ALL, NODE_HOUR, chosen, parts_within
-from gpuledger.ledger.entries import HOUR, EntryKind
+from gpuledger.ledger.entries import HOUR, OF_DCGM, OF_READER, OF_SIDECAR, EntryKind
 from gpuledger.sources.choice import SourceKind
 
 _UNIT = "cluster, hour, unit"
-_READER, _SIDECAR, _DCGM = (f"source = '{kind}'" for kind in SourceKind)
 _OBSERVED = f"kind NOT IN ('{EntryKind.UNOBSERVED}', '{EntryKind.MISSING}')"
 # Its source was looking at the card then. dcgm-exporter can see a card work, and name no holder.
 _IS_SEEN = f"({_OBSERVED} OR busy_seconds IS NOT NULL)"
@@ -21,9 +20,9 @@ _HAS_NO_UUID = "contains(gpu_uuid, '/')"
 
 # The first of these in which two accounts differ decides. Our own sources' cards go together, node by node.
 _OF_A_NODE = {
-    "attributed": f"if({_READER} AND {_OBSERVED} AND kind != '{EntryKind.UNSCRAPED}', held_seconds, 0)",
-    "observed": f"if({_READER} AND {_OBSERVED}, held_seconds, 0)",
-    "with_sidecar": f"if({_SIDECAR} AND {_OBSERVED} AND gpu_uuid != '', end_time - start_time, 0)",
+    "attributed": f"if({OF_READER} AND {_OBSERVED} AND kind != '{EntryKind.UNSCRAPED}', held_seconds, 0)",
+    "observed": f"if({OF_READER} AND {_OBSERVED}, held_seconds, 0)",
+    "with_sidecar": f"if({OF_SIDECAR} AND {_OBSERVED} AND gpu_uuid != '', end_time - start_time, 0)",
 }
 _OF_A_CARD = {
     "observed": f"if({_OBSERVED}, held_seconds, 0)",
@@ -34,9 +33,9 @@ _OF_A_CARD = {
 }
 # An aggregate. Where both accounts have a node's sidecars and only one has it unwatched, the other saw more of it.
 _NEW_IS_WATCHED = f"""CASE
-    WHEN count(DISTINCT is_new) FILTER ({_SIDECAR}) = 2 AND count(DISTINCT is_new) FILTER ({_IS_UNWATCHED}) = 1
+    WHEN count(DISTINCT is_new) FILTER ({OF_SIDECAR}) = 2 AND count(DISTINCT is_new) FILTER ({_IS_UNWATCHED}) = 1
     THEN NOT bool_or(is_new) FILTER ({_IS_UNWATCHED}) END"""
-_RANK = f"CASE WHEN NOT {_IS_SEEN} THEN 3 WHEN {_READER} THEN 0 WHEN {_SIDECAR} THEN 1 ELSE 2 END"
+_RANK = f"CASE WHEN NOT {_IS_SEEN} THEN 3 WHEN {OF_READER} THEN 0 WHEN {OF_SIDECAR} THEN 1 ELSE 2 END"
 
 
 def _new_knows_more(measures: Mapping[str, str]) -> str:
@@ -94,7 +93,7 @@ def _verdicts(prorated: str) -> str:
             FROM pool GROUP BY {NODE_HOUR};
         CREATE OR REPLACE TABLE card_verdicts AS
             SELECT {_UNIT}, coalesce(
-                bool_and(takes_new) FILTER (NOT {_DCGM} AND {_IS_SEEN}),
+                bool_and(takes_new) FILTER (NOT {OF_DCGM} AND {_IS_SEEN}),
                 {_new_is_as_good(prorated)}, {_new_knows_more(_OF_A_CARD)}, false
             ) AS takes_new
             FROM pool JOIN node_verdicts USING ({NODE_HOUR}) WHERE unit IS NOT NULL GROUP BY {_UNIT};
@@ -119,11 +118,11 @@ _SEEN_ON_FILLED_CARDS = f"""
 _CARDLESS = f"""
     WITH places AS (SELECT DISTINCT {_UNIT}, node FROM pool), watched AS (
         SELECT cluster, places.node, hour, NOT is_new AS is_new, min(start_time) AS first, max(end_time) AS last
-        FROM pool JOIN places USING ({_UNIT}) WHERE NOT {_SIDECAR} AND {_IS_SEEN} GROUP BY ALL
+        FROM pool JOIN places USING ({_UNIT}) WHERE NOT {OF_SIDECAR} AND {_IS_SEEN} GROUP BY ALL
     )
     SELECT pool.* FROM pool JOIN node_verdicts USING ({NODE_HOUR}) LEFT JOIN watched USING ({NODE_HOUR}, is_new)
-    WHERE unit IS NULL AND is_new = coalesce(if({_SIDECAR}, new_is_watched, NULL), takes_new, false)
-        AND NOT coalesce({_SIDECAR} AND start_time > first - {SLACK} AND end_time < last + {SLACK}, false)"""
+    WHERE unit IS NULL AND is_new = coalesce(if({OF_SIDECAR}, new_is_watched, NULL), takes_new, false)
+        AND NOT coalesce({OF_SIDECAR} AND start_time > first - {SLACK} AND end_time < last + {SLACK}, false)"""
 
 
 def merging(old: str, new: str, sources: Iterable[str], prorated: str = "false") -> str:

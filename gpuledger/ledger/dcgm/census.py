@@ -16,10 +16,9 @@ from gpuledger.ledger.dcgm.spells import Scrapes, Spell, reach_of
 from gpuledger.ledger.dcgm.tracks import MEAN, ListedCard, Stored, Track, Tracks
 from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.spans import Span, outside, united
-from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE, Field
+from gpuledger.sources.dcgm.fields import BUSY_FIELDS, SIGNS_OF_A_DEVICE, Field
 from gpuledger.sources.dcgm.labels import Device, ExporterId, model_of
 
-BUSY_FIELDS = (Field.UTILIZATION, Field.ENGINE)
 _USUAL_SIGNS = (*BUSY_FIELDS, Field.MEMORY_USED)
 _RANKS = {each: rank for rank, each in enumerate(SIGNS_OF_A_DEVICE)}
 _USUAL_INTERVAL = 30.0  # for an exporter with one scrape
@@ -98,8 +97,8 @@ class Census:
     """Gives each of the hours its spells."""
 
     def __init__(self, tracks: Tracks, hours: Sequence[CardHour]) -> None:
-        self.intervals = _intervals(tracks, hours)
-        self.margin = int(reach_of(max(self.intervals.values()))) + 1
+        self._intervals = _intervals(tracks, hours)
+        self.margin = int(reach_of(max(self._intervals.values()))) + 1
         used = {track.field for each in hours for track in each.tracks}
         self._means = tracks.hourly(MEAN, [each for each in BUSY_FIELDS if each in used])
         plans = [(each, device, self._plan(each, device)) for each in hours for device in each.streams]
@@ -117,7 +116,7 @@ class Census:
 
     def _steady(self, each: CardHour, counts: Counts) -> Spell | None:
         first = _any_of(counts)
-        if min(counts.values()) < max(int(HOUR / self.intervals[first.exporter] + _JITTER), 2):
+        if min(counts.values()) < max(int(HOUR / self._intervals[first.exporter] + _JITTER), 2):
             return None
         holders, busy = frozenset(track.holder for track in counts if track.holder), None
         if first.field in BUSY_FIELDS:
@@ -153,7 +152,7 @@ class Census:
         first = _any_of(counts)
         if not (series := raw.get((hour, first.device, first.exporter, first.spelling.name))):
             return lambda span: []
-        return Scrapes(series, self.intervals[first.exporter], first.field in BUSY_FIELDS).spells
+        return Scrapes(series, self._intervals[first.exporter], first.field in BUSY_FIELDS).spells
 
 
 def _filled(spans: Sequence[Span], sources: Iterable[Callable[[Span], Iterable[Spell]]]) -> list[Spell]:

@@ -6,10 +6,9 @@ from dataclasses import replace
 from statistics import fmean
 
 from gpuledger.ledger.asking import LAST, LEAST, MOST, P95
-from gpuledger.ledger.dcgm.census import BUSY_FIELDS
 from gpuledger.ledger.dcgm.tracks import MEAN, ListedCard, Track, Tracks
 from gpuledger.ledger.request import Detail
-from gpuledger.sources.dcgm.fields import Field
+from gpuledger.sources.dcgm.fields import BUSY_FIELDS, VIDEO_FIELDS, Field
 from gpuledger.sources.dcgm.labels import Device, Holder
 
 _PARTS_OF_MEMORY = (Field.MEMORY_USED, Field.MEMORY_FREE, Field.MEMORY_RESERVED)
@@ -56,7 +55,7 @@ class DeviceGauges:
             return ByHolder(tracks.hourly(form, fields) if is_wanted else {})
 
         has_size = Detail.SIZE in detail
-        self.video = read(MEAN, Field.ENCODER, Field.DECODER)
+        self.video = read(MEAN, *VIDEO_FIELDS)
         self.least_memory = read(LEAST, Field.MEMORY_USED)
         self.memory = read(MOST, Field.MEMORY_USED, is_wanted=has_size)
         self.p95 = [read(P95, each, is_wanted=has_size) for each in BUSY_FIELDS]

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuledger.ledger.dcgm.absences import Edge
-from gpuledger.ledger.dcgm.census import BUSY_FIELDS
 from gpuledger.ledger.dcgm.places import NodeName
 from gpuledger.ledger.dcgm.posting import blank_entry
 from gpuledger.ledger.dcgm.tracks import ListedCard, Tracks
-from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE
+from gpuledger.sources.dcgm.fields import BUSY_FIELDS, SIGNS_OF_A_DEVICE
 from gpuledger.sources.dcgm.labels import index_of, model_of, stand_in_node
 
 _PLAIN = "{selector}"

@@ -55,7 +55,7 @@ class Tenancies:
     def __init__(self) -> None:
         self._sharers: dict[Device, set[_Container]] = defaultdict(set)
         self._indexes: dict[tuple[str, str], dict[Device, str]] = {}  # each node's cards, as of the day
-        self.with_names: set[str] = set()  # clusters
+        self._with_names: set[str] = set()  # clusters
         self._at_work: set[str] = set()
 
     def learn(self, hours: Sequence[CardHour]) -> None:
@@ -64,7 +64,7 @@ class Tenancies:
         for each in hours:
             self._indexes[each.card.cluster, each.node.text][Device(each.card.name)] = index_of(each.tracks[0].labels)
             if any(track.holder for track in each.tracks):
-                self.with_names.add(each.card.cluster)
+                self._with_names.add(each.card.cluster)
             for device, spells in each.spells.items():
                 of_device[device] += spells
                 # With no UUID, the scrape has dropped the holders' labels too.
@@ -82,7 +82,7 @@ class Tenancies:
         advertised = pods.advertised(cluster, node, hour + HOUR / 2)
         spells = [spell for each in hours for own in each.spells.values() for spell in own]
         unread = {track.holder for each in hours if not each.is_all_open for track in each.tracks if track.holder}
-        is_nameless = cluster in self._at_work and cluster not in self.with_names
+        is_nameless = cluster in self._at_work and cluster not in self._with_names
 
         def tenancy(device: Device, spell: Spell) -> Tenancy:
             if (span := spell[:2]) not in evidence:

@@ -7,7 +7,7 @@ from typing import Any
 from gpuledger.ledger.entries import HOUR, Entries, EntryKind
 from gpuledger.ledger.labelling import Labeller
 from gpuledger.ledger.readings import CONTAINER_COUNTERS, read_ahead
-from gpuledger.ledger.request import Clusters, Detail
+from gpuledger.ledger.request import EVERY_CLUSTER, Clusters, Detail
 from gpuledger.ledger.sidecars.blanks import Blank, BlankCause, blank_notes
 from gpuledger.ledger.sidecars.booking import SidecarBooking
 from gpuledger.ledger.sidecars.bystanders import PodHour, bystanders
@@ -19,7 +19,6 @@ from gpuledger.sources.promql import QueryStore
 from gpuledger.wording import some
 from gpuledger.workloads.conventions import BUILT_IN, Conventions
 
-_EVERY_CLUSTER = Clusters()
 _WATCHED = "SELECT DISTINCT cluster, namespace, pod, hour FROM added WHERE pod != ''"
 _UNWATCHED = f"""
     INSERT INTO added BY NAME
@@ -31,7 +30,7 @@ _UNWATCHED = f"""
 def read_sidecar_entries(
     store: QueryStore,
     period: Period,
-    clusters: Clusters = _EVERY_CLUSTER,
+    clusters: Clusters = EVERY_CLUSTER,
     detail: Detail = Detail.ALL,
     track: Callable[[list[Any]], Iterable[Any]] = iter,
     conventions: Conventions = BUILT_IN,
@@ -57,7 +56,7 @@ def read_sidecar_entries(
     entries.extend(bystanders(store, past, survey.match, clusters.label, watched, conventions))
     if search.unnamed:
         entries.query("UPDATE added SET cluster = ?", [search.unnamed])
-        entries.notes.append(f"{store.name} has no label {clusters.label!r}, so it is taken to be {search.unnamed}.")
+        entries.notes.append(clusters.unlabelled_note(store.name))
     entries.query(_UNWATCHED)
     entries.notes += blank_notes(blanks, past)
     if crowded:

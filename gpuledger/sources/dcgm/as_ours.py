@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpuledger.metrics import Metric
 from gpuledger.schema import Allocator, BusyBasis, ContainerLabels, HoldingLabels
 from gpuledger.sources.choice import SourceKind
-from gpuledger.sources.dcgm.fields import Field
+from gpuledger.sources.dcgm.fields import VIDEO_FIELDS, Field
 from gpuledger.sources.dcgm.known_pods import KnownPod, PodDirectory
 from gpuledger.sources.dcgm.labels import Device, Holder, index_of, model_of
 from gpuledger.sources.dcgm.latest import DeviceReading, ExporterCard
@@ -58,7 +58,7 @@ def _parts(card: ExporterCard, evidence: NodeEvidence) -> list[_Part]:
     parts = []
     for device, reading in card.parts.items():
         busy = reading.busy(device)
-        video = (reading.values.get(each, 0.0) for each in (Field.ENCODER, Field.DECODER))
+        video = (reading.values.get(each, 0.0) for each in VIDEO_FIELDS)
         tenancy = evidence.tenancy(
             device, reading.holders, max(busy or 0.0, *video), reading.values.get(Field.MEMORY_USED)
         )

@@ -60,6 +60,8 @@ class Field(Enum):
         return min(stored * scale, self.most) if is_real else None
 
 
+BUSY_FIELDS = (Field.UTILIZATION, Field.ENGINE)  # the better first
+VIDEO_FIELDS = (Field.ENCODER, Field.DECODER)
 # A device that has any of these is there. A MIG instance's UTILIZATION is absent, or always 0.
 SIGNS_OF_A_DEVICE = (Field.UTILIZATION, Field.ENGINE, Field.MEMORY_USED, Field.POWER, Field.MEMORY_FREE)
 
