@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuledger.workloads.conventions import Conventions
-from gpuledger.workloads.kinds import CLAIM_TEMPLATE, RESOURCE_CLAIM, Lookup
+from gpuledger.workloads.kinds import CLAIM_TEMPLATE, COMPUTE_DOMAIN, DEVICE_CLASS, RESOURCE_CLAIM, Lookup
 from gpuledger.workloads.objects import Json, mapping, mappings, sequence, text
 from gpuledger.workloads.quantity import whole_number
 from gpuledger.workloads.sharing import DEVICE_CLASSES, DRA_DRIVER, Sharing
 
 _STRATEGIES = {"TimeSlicing": Sharing.TIME_SLICING, "MPS": Sharing.MPS}
+_DRIVER_SELECTOR = re.compile(
+    r"""device\.driver\s*(?:==|in\s*\[)\s*['"]([^'"]+)|['"]([^'"]+)['"]\s*==\s*device\.driver"""
+)
+_MIG_SELECTOR = re.compile(r"""type['"\]]*\s*==\s*['"]mig['"]""")
 _PROFILE_SELECTOR = re.compile(r"""profile['"\]]*\s*==\s*['"]([\w.+-]{1,30})['"]""")
 
 
@@ -43,21 +47,29 @@ def configured_sharing(configs: Sequence[Json], request: str) -> Sharing | None:
     return None
 
 
-def _device_request(request: Json, configs: Sequence[Json], conventions: Conventions) -> DeviceRequest | None:
+def _selectors(*specs: Json) -> str:
+    return " ".join(text(selector, "cel", "expression") for spec in specs for selector in mappings(spec, "selectors"))
+
+
+def _device_request(request: Json, claim: Json, lookup: Lookup, conventions: Conventions) -> DeviceRequest | None:
     name = text(request, "name")
     # Of `firstAvailable`, the most preferred GPU alternative stands for the request. v1beta1 has no `exactly`.
     for choice in mappings(request, "firstAvailable") or [mapping(request, "exactly") or request]:
-        device_class = text(choice, "deviceClassName")
-        if choice.get("adminAccess") is True or device_class not in (*DEVICE_CLASSES, *conventions.gpu_resources):
+        class_name = text(choice, "deviceClassName")
+        is_known = class_name in (*DEVICE_CLASSES, *conventions.gpu_resources)
+        device_class = mapping(lookup.find(DEVICE_CLASS, "", class_name), "spec")
+        selectors = _selectors(device_class, choice)
+        drivers = {left or right for left, right in _DRIVER_SELECTOR.findall(selectors)}
+        if choice.get("adminAccess") is True or not (is_known or drivers == {DRA_DRIVER}):
             continue
         count = None if choice.get("allocationMode") == "All" else whole_number("count", choice.get("count")) or 1
+        configs = mappings(device_class, "config") + mappings(claim, "config")
         sharing = configured_sharing(configs, f"{name}/{text(choice, 'name')}")
         if sharing is None and mapping(choice, "capacity", "requests"):
             sharing = Sharing.FRACTION
-        selectors = " ".join(text(selector, "cel", "expression") for selector in mappings(choice, "selectors"))
         profiles = set(_PROFILE_SELECTOR.findall(selectors))
-        profile = profiles.pop() if len(profiles) == 1 else ""
-        return DeviceRequest(name, count, sharing, device_class == "mig.nvidia.com", profile)
+        is_mig = class_name == "mig.nvidia.com" or bool(profiles or _MIG_SELECTOR.search(selectors))
+        return DeviceRequest(name, count, sharing, is_mig, profiles.pop() if len(profiles) == 1 else "")
     return None
 
 
@@ -71,9 +83,10 @@ def pod_claims(spec: Json, namespace: str, lookup: Lookup, conventions: Conventi
         requests = None
         if found is not None:
             devices = mapping(found, "spec", "spec", "devices") if template else mapping(found, "spec", "devices")
-            configs = mappings(devices, "config")
-            parsed = (_device_request(request, configs, conventions) for request in mappings(devices, "requests"))
+            parsed = (_device_request(each, devices, lookup, conventions) for each in mappings(devices, "requests"))
             requests = tuple(filter(None, parsed))
+        elif template and lookup.find(COMPUTE_DOMAIN, namespace, template):
+            continue  # the template that it will make is for a channel of the NVLink fabric
         if requests != ():
             claims[text(entry, "name")] = PodClaim(source, bool(template), requests)
     return claims

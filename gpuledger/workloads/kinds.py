@@ -26,5 +26,7 @@ _DRA = ("v1", "v1beta2", "v1beta1")
 RESOURCE_CLAIM = Kind("resource.k8s.io", "ResourceClaim", "resourceclaims", _DRA)
 CLAIM_TEMPLATE = Kind("resource.k8s.io", "ResourceClaimTemplate", "resourceclaimtemplates", _DRA)
 RESOURCE_SLICE = Kind("resource.k8s.io", "ResourceSlice", "resourceslices", _DRA)
+DEVICE_CLASS = Kind("resource.k8s.io", "DeviceClass", "deviceclasses", _DRA)
+COMPUTE_DOMAIN = Kind("resource.nvidia.com", "ComputeDomain", "computedomains", ("v1beta1",))
 
 POD_GROUP = Kind("scheduling.volcano.sh", "PodGroup", "podgroups", ("v1beta1",))

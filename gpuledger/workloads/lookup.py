@@ -24,13 +24,18 @@ class Lookup(Protocol):
         """The object, or None where it is not known. With `uid`, a namesake does not count."""
 
 
+def _sought_as(obj: Json) -> str:
+    """A pod knows a ComputeDomain only by the name of the claim template that it makes."""
+    return text(obj, "spec", "channel", "resourceClaimTemplate", "name") or text(obj, "metadata", "name")
+
+
 class KnownObjects:
     """A look-up over objects already at hand. With none, look-ups are off."""
 
     def __init__(self, objects: Iterable[Json] = (), otherwise: Lookup | None = None) -> None:
         self._otherwise = otherwise
         self._objects = {
-            (api_group(obj), text(obj, "kind"), text(obj, "metadata", "namespace"), text(obj, "metadata", "name")): obj
+            (api_group(obj), text(obj, "kind"), text(obj, "metadata", "namespace"), _sought_as(obj)): obj
             for obj in objects
         }
 

@@ -43,6 +43,24 @@ DOUBLE_MEMORY = {10: "40GB", 20: "", 24: "H100|H800|H20|PG506", 35: "H200", 36: 
 # Plugins for virtual machines name a resource after the chip, as in GA102GL_A10. NICs and NVSwitches are not cards.
 _PASSTHROUGH = re.compile(r"nvidia\.com/(pgpu|[A-Z]{2}\d{2,3}[A-Z]{0,3}_(?!.*(NVSWITCH|AUDIO)).*)", re.IGNORECASE)
 
+# The chart's CEL and our PromQL take these patterns too, so they keep to RE2 and let any mark stand between words:
+# kube-state-metrics writes each as `_`. They are for names in lower case.
+_START, _END = "(^|[^a-z0-9])", "($|[^a-z0-9])"
+_MODELS = "g?[abhlpv][124]00|[hb]20|a(10g?|16|30|40|800)|h800|l40?s?|t4|g?b300|rtx[a-z0-9]*|tesla|geforce|quadro|radeon"
+GPU_WORDS = f"gpu|cuda|vram|{_START}(mig|mps|{_MODELS}){_END}|^nvidia.com.(grid|nvidia|[a-z]{{2}}[0-9]{{3}}[a-z]*)_"
+# What comes with GPUs and is named after them: networks, fabrics, the right to monitor, and our own keys.
+NO_GPU_WORDS = (
+    "rdma|gpu.?direct|infiniband|sriov|nvswitch|compute.?domain|network|monitoring|audio|gpuledger"
+    f"|{_START}(roce|ib|nics?|net|efa|imex|gdr|gds|hostdev|no.?gpu|non.?gpu)[0-9]*{_END}"
+)
+_GPU_WORDS, _NO_GPU_WORDS = re.compile(GPU_WORDS), re.compile(NO_GPU_WORDS)
+
+
+def looks_like_gpu(name: str) -> bool:
+    """Whether the name of a resource, an annotation or a DeviceClass speaks of a GPU or a part of one, known or not."""
+    name = name.lower()
+    return _GPU_WORDS.search(name) is not None and _NO_GPU_WORDS.search(name) is None
+
 
 def counts_devices(resource: str, conventions: Conventions) -> bool:
     """Whether one unit of the resource is one card, replica or MIG instance."""

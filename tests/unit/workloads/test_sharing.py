@@ -3,6 +3,7 @@ import pytest
 from gpuledger.workloads.sharing import (
     asked_memory,
     is_reservation_namespace,
+    looks_like_gpu,
     mig_fraction,
     mig_share,
     passes_cards_through,
@@ -61,3 +62,15 @@ def test_only_cards_are_passed_through():
 def test_the_namespaces_of_reservation_pods():
     names = ("kai-resource-reservation", "runai-reservation", "kai-scheduler")
     assert list(map(is_reservation_namespace, names)) == [True, True, False]
+
+
+GPU_LIKE = """nvidia.com/gpu amd.com/gpu gpu.intel.com/i915 tencent.com/vcuda-core tke.cloud.tencent.com/qgpu-memory
+    nvidia.com/mig-1g.5gb nvidia.com/A100 nvidia.com/GRID_T4-1Q nvidia.com/GA102GL_A10 acme.io/h100-80gb gpu-fraction
+    tensor-fusion.ai/vram-request gpu.amd.com aliyun_com_gpu_core_percentage"""
+LOOK_ALIKES = """cpu memory hugepages-2Mi rdma/gpu_ib nvidia.com/hostdev nvidia.com/mlnxnics acme.io/gpudirect-nic
+    networking.gke.io.networks/gpu-1 compute-domain-default-channel.nvidia.com nvidia.com/GH100_H100_NVSWITCH
+    gpu.intel.com/i915_monitoring gpuledger.io/gpu-count vpc.amazonaws.com/efa acme.io/migration koordinator.sh/rdma"""
+
+
+def test_a_name_looks_like_a_gpu_unless_it_is_of_what_comes_with_one():
+    assert list(filter(looks_like_gpu, GPU_LIKE.split() + LOOK_ALIKES.split())) == GPU_LIKE.split()
