@@ -48,10 +48,10 @@ class History:
 
 
 @contextlib.contextmanager
-def prometheus_on(folder, *more):
-    (config := folder / "prometheus.yml").write_text("{}")
+def prometheus_on(folder, *more, config="{}"):
+    (file := folder / "prometheus.yml").write_text(config)
     address = f"127.0.0.1:{free_port()}"
-    flags = (f"--config.file={config}", f"--storage.tsdb.path={folder / 'data'}", f"--web.listen-address={address}")
+    flags = (f"--config.file={file}", f"--storage.tsdb.path={folder / 'data'}", f"--web.listen-address={address}")
     with running("prometheus", *flags, "--storage.tsdb.retention.time=30d", *more):
         eventually(lambda: http_get(f"http://{address}/-/ready")[0] == 200, 60)
         yield f"http://{address}"
