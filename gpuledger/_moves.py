@@ -20,6 +20,7 @@ class Move:
 
 MOVES = {
     "gpuledger.usage": Move(),
+    "gpuledger.workloads.frameworks": Move("gpuledger.workloads.owners"),
     "gpuledger.audit.suspicions": Move(
         "gpuledger.audit.rules", "gpuledger.audit.waste_rules", suspicions="history_queries"
     ),

@@ -12,6 +12,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, NamedTuple, TypeVar
 
 from gpuledger import __version__
@@ -95,6 +96,10 @@ class Flags(argparse.ArgumentParser):
         self.flag("--job-labels", "extra pod labels that name the job, comma-separated", "", type=split_names)
         self.flag("--queue-labels", "extra labels that name the queue", "", type=split_names)
         self.flag("--team-labels", "labels that name the team", "", type=split_names)
+        self.flag("--user-labels", "extra labels and annotations that name the user", "", type=split_names)
+        self.flag(
+            "--non-job-owners", "extra kinds of owner that are no job, as KIND or KIND.GROUP", "", type=split_names
+        )
         self.flag("--gpu-resources", "extra resource names and device classes that are GPUs", "", type=split_names)
         self.flag("--reservation-namespaces", "where KAI's reservation pods are", "", type=split_names)
 
@@ -103,8 +108,7 @@ class Flags(argparse.ArgumentParser):
 
 
 def conventions_of(options: argparse.Namespace) -> Conventions:
-    labels = options.job_labels, options.queue_labels, options.team_labels
-    return Conventions(*labels, options.gpu_resources, options.reservation_namespaces)
+    return Conventions(**{each.name: getattr(options, each.name, ()) for each in fields(Conventions)})
 
 
 def _variable(flag: str) -> str:

@@ -7,7 +7,8 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
 from webhook import review
-from webhook.lookups import WouldWaitError
+from webhook.given_up import GivenUpLookups
+from webhook.lookups import View, WouldWaitError
 from webhook.metrics import Metrics
 from webhook.mutation import Cluster, Settings, mutate
 from webhook.patch import difference
@@ -21,7 +22,7 @@ WOULD_WAIT = 503
 
 
 def create_app(view: Callable[[float | None], Cluster], settings: Settings, metrics: Metrics) -> Flask:
-    app = Flask(__name__, static_folder=None)
+    app, given_up = Flask(__name__, static_folder=None), GivenUpLookups(metrics)
 
     def refuse(message: str, status: int) -> Response:
         metrics.reviews["bad_request"].inc()
@@ -40,7 +41,10 @@ def create_app(view: Callable[[float | None], Cluster], settings: Settings, metr
         except review.BadReviewError as error:
             return refuse(str(error), 400)
         try:
-            done = mutate(asked, view(request.environ.get(DEADLINE_KEY)), settings)
+            cluster = view(request.environ.get(DEADLINE_KEY))
+            done = mutate(asked, cluster, settings)
+            if isinstance(cluster, View) and cluster.given_up:
+                done.warnings.extend(given_up.warnings(cluster.given_up, asked.namespace))
             patch = difference(asked.obj, done.obj)
             answer = review.allow(asked.uid, patch, done.warnings)
             outcome = "injected" if done.injected else "patched" if patch else "unchanged"

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -19,14 +19,15 @@ from gpuledger.workloads.kinds import Kind
 from gpuledger.workloads.nodes import GpuNode, NodePool, gpu_node
 from gpuledger.workloads.objects import Json, mapping, only, text
 from gpuledger.workloads.sidecar import LABEL as SIDECAR_LABEL
+from webhook.direct_reads import READ_BUDGET as READ_BUDGET
+from webhook.direct_reads import DirectReads
+from webhook.given_up import GivenUp, Reason
 from webhook.metrics import Metrics
 from webhook.sidecar_fit import Surroundings
 
 T = TypeVar("T")
 V = TypeVar("V")
 
-READ_BUDGET = 0.2  # seconds for all of one review's direct reads
-_REMEMBER_SECONDS = 1.0  # a gang's pods share one read, also of an object that is not there
 _NATIVE_SIDECARS = (1, 29)
 
 
@@ -61,6 +62,11 @@ def _policy(obj: Json) -> Json:
     return {"metadata": only(mapping(obj, "metadata"), "name", "namespace"), **only(obj, "spec", "status")}
 
 
+def _uncached(obj: Json) -> Json:
+    """Of a placeholder's pod, or of a pod group."""
+    return only(obj, "metadata") | {"spec": only(mapping(obj, "spec"), "schedulerName", "queue")}
+
+
 def _by_namespace(objects: Iterable[Json]) -> dict[str, list[Json]]:
     grouped = defaultdict(list)
     for obj in objects:
@@ -83,8 +89,8 @@ class _Derived(Generic[T, V]):
 
 class Caches:
     def __init__(self, client: Client, conventions: Conventions, metrics: Metrics, for_sidecar: bool) -> None:
-        self._client, self._metrics = client, metrics
-        parent = partial(parent_essentials, conventions=conventions)
+        self._client, self._direct = client, DirectReads(client, metrics)
+        self._parent = parent = partial(parent_essentials, conventions=conventions)
         objects = [WatchCache(client, kind, parent, metadata_only=True) for kind in kinds.JOB_KINDS.values()]
         objects += [
             WatchCache(client, kinds.POD_GROUP, _spec_only("queue")),
@@ -103,9 +109,6 @@ class Caches:
             objects.append(WatchCache(client, kinds.NAMESPACE, _namespace, metadata_only=True))
             self.all += [objects[-1], self._limit_ranges.cache, self._quotas.cache]
         self.objects = {cache.kind: cache for cache in objects}
-        self._readers = ThreadPoolExecutor(8, "direct-read")
-        self._reads: dict[tuple[Kind, str, str, str], tuple[float, Future[Json | None]]] = {}
-        self._lock = threading.Lock()
 
     def start(self) -> None:
         for cache in self.all:
@@ -133,27 +136,18 @@ class Caches:
         return Surroundings(self._limit_ranges.get().get(namespace, ()), self._quotas.get().get(namespace, ()))
 
     def read(self, cache: WatchCache[Json], namespace: str, name: str, uid: str) -> Future[Json | None]:
-        key, now = (cache.kind, namespace, name, uid), time.monotonic()
-        with self._lock:
-            while self._reads and (oldest := next(iter(self._reads))) and self._reads[oldest][0] < now:
-                del self._reads[oldest]
-            if key not in self._reads:
-                read = self._readers.submit(self._read, cache, namespace, name, now + READ_BUDGET)
-                self._reads[key] = now + _REMEMBER_SECONDS, read
-            return self._reads[key][1]
+        return self._direct.read(cache.kind, namespace, name, uid, cache.reduce, cache.metadata_only)
 
-    def _read(self, cache: WatchCache[Json], namespace: str, name: str, deadline: float) -> Json | None:
-        found, outcome = None, "failed"
-        try:
-            if time.monotonic() < deadline:  # else it queued behind a slow server, and nobody waits for it now
-                found = self._client.get(
-                    cache.kind, namespace, name, metadata_only=cache.metadata_only, timeout=READ_BUDGET
-                )
-                outcome = "found" if found else "missing"
-        except ApiError as error:
-            outcome = "forbidden" if error.forbidden else "failed"
-        self._metrics.direct_reads.labels(outcome).inc()
-        return found and cache.reduce(found)
+    def read_if_allowed(self, kind: Kind, namespace: str, name: str, uid: str) -> Future[Json | None] | None:
+        """For a kind that is not cached. The chart need not give the right to it, but an operator may."""
+        if self._direct.is_closed(kind, namespace):
+            return None
+        is_owner = kind not in (kinds.POD, kinds.KAI_POD_GROUP)
+        return self._direct.read(kind, namespace, name, uid, self._parent if is_owner else _uncached, is_owner)
+
+
+def _if_same(found: Json | None, uid: str) -> Json | None:
+    return found if not uid or text(found, "metadata", "uid") == uid else None
 
 
 class View:
@@ -163,21 +157,42 @@ class View:
         self._caches, self._deadline = caches, deadline
         self.nodes = caches.pool.get
         self.surroundings = caches.surroundings
+        self.given_up: list[GivenUp] = []
 
     def find(self, kind: Kind, namespace: str, name: str, uid: str = "") -> Json | None:
+        if not name:
+            return None
         cache = self._caches.objects.get(kind)
-        if cache is None or not name:
-            return None
-        found = cache.get(namespace, name)
-        if found is not None and (not uid or text(found, "metadata", "uid") == uid):
+        if cache is None:
+            read = self._caches.read_if_allowed(kind, namespace, name, uid)
+        elif (found := _if_same(cache.get(namespace, name), uid)) is not None:
             return found
-        if cache.state is State.FORBIDDEN:
+        elif cache.state is State.FORBIDDEN:
+            self._give_up(kind, name, Reason.FORBIDDEN)
             return None
-        read = self._caches.read(cache, namespace, name, uid)
+        else:
+            read = self._caches.read(cache, namespace, name, uid)
+        if read is None:
+            return None
+        try:
+            return _if_same(self._wait_for(read), uid)
+        except TimeoutError:
+            reason = Reason.SLOW
+        except ApiError as error:
+            if error.forbidden and cache is None:
+                return None
+            reason = Reason.FORBIDDEN if error.forbidden else Reason.FAILED
+        found = _if_same(cache.get(namespace, name), uid) if cache else None  # the watch may have brought it since
+        if found is None:
+            self._give_up(kind, name, reason)
+        return found
+
+    def _wait_for(self, read: Future[Json | None]) -> Json | None:
         if self._deadline is None and not read.done():
             raise WouldWaitError
-        try:
-            found = read.result(max((self._deadline or 0) - time.monotonic(), 0))
-        except TimeoutError:
-            return None
-        return found if not uid or text(found, "metadata", "uid") == uid else None
+        is_down = any(each.reason is not Reason.FORBIDDEN for each in self.given_up)
+        return read.result(0 if is_down else max((self._deadline or 0) - time.monotonic(), 0))
+
+    def _give_up(self, kind: Kind, name: str, reason: Reason) -> None:
+        if all(each[:2] != (kind.name, name) for each in self.given_up):
+            self.given_up.append(GivenUp(kind.name, name, reason))

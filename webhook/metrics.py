@@ -25,6 +25,12 @@ class Metrics:
         self.direct_reads = Counter(
             "gpuledger_webhook_direct_reads", "Reads of an object that a cache missed.", ["outcome"], registry=registry
         )
+        self.lookups_given_up = Counter(
+            "gpuledger_webhook_lookups_given_up",
+            "Look-ups that a review went on without, so that a pod may lack its job, queue or user.",
+            ["reason"],
+            registry=registry,
+        )
         self.cache_state = Gauge(
             "gpuledger_webhook_cache_state",
             "1 for the state of each watch cache.",

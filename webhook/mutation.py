@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from gpuledger.workloads.annotations import POD_KEYS, identity_annotations
+from gpuledger.workloads.annotations import POD_KEYS, identity_annotations, with_its_owner
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.frameworks import in_distributed_job
 from gpuledger.workloads.gangs import reservation
@@ -126,6 +126,7 @@ def _mutate_pod(review: Request, cluster: Cluster, settings: Settings) -> Mutati
     if request is not None and not request.asks and not in_distributed_job(pod):
         return _annotated(review.obj, {}, _POD_KEYS)
     identity = identify(pod, spec, cluster, settings.conventions, review.username)
+    identity = with_its_owner(identity, pod, cluster, settings.conventions)
     done = _annotated(review.obj, identity_annotations(identity) | of_request, _POD_KEYS)
     done.warnings.extend(warnings)
     if request is None or not request.containers or identity.is_placeholder:

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from gpuledger.daemon import Address, listening_socket
 from webhook.app import DEADLINE_KEY, WOULD_WAIT
-from webhook.lookups import READ_BUDGET
+from webhook.direct_reads import READ_BUDGET
 from webhook.metrics import Metrics
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -26,6 +26,7 @@ CLIENT_SECONDS = 3.0  # for the handshake, and again for the body; the API serve
 # Longer than the API server keeps an idle connection (90 s), so that we never close one as it sends a review.
 _IDLE_SECONDS = 120.0
 _FIRST_REQUEST_SECONDS = 5.0  # a connection that has sent no whole header by then is closed
+_WAITERS = 128  # each review that waits for a read has a thread, which is made only when one is needed
 # aiohttp's log of a malformed request quotes it.
 _SILENT = logging.Logger("aiohttp", logging.CRITICAL + 1)
 
@@ -53,12 +54,17 @@ def _call(app: WSGIApplication, request: web.BaseRequest, body: bytes, deadline:
     return web.Response(status=started[0], headers=started[1], body=content)
 
 
+def _read_budget(timeout: str) -> float:
+    """The API server says how long it will wait, in whole seconds. An answer after that annotates nothing."""
+    return READ_BUDGET / 2 if timeout == "1s" else READ_BUDGET
+
+
 class Gateway:
     """Reads a request under a deadline, then calls the app."""
 
     def __init__(self, app: WSGIApplication, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
-        self._waiters = ThreadPoolExecutor(32, "review")
+        self._waiters = ThreadPoolExecutor(_WAITERS, "review")
         self.draining = False
 
     def _refuse(self, status: int, message: str) -> web.Response:
@@ -96,7 +102,7 @@ class Gateway:
             return self._refuse(413, "the body is larger than 7 MiB")
         response = _call(self._app, request, body, None)
         if response.status == WOULD_WAIT:
-            deadline = time.monotonic() + READ_BUDGET
+            deadline = arrival + _read_budget(request.query.get("timeout", ""))
             loop = asyncio.get_running_loop()
             response = await loop.run_in_executor(self._waiters, _call, self._app, request, body, deadline)
         if self.draining:  # moves the API server's connections to the other replicas, between two reviews

@@ -14,6 +14,10 @@ conventions:
   jobLabels: []
   queueLabels: []
   teamLabels: []
+  # Labels or annotations, of a pod or its job, that say who the user is.
+  userLabels: []
+  # Kinds of owner that are no job, as KIND or KIND.GROUP. The job is then the object below.
+  nonJobOwners: []
   # Resource names and DRA device classes.
   gpuResources: []
   # Where KAI's reservation pods are. Empty: its default namespaces, and any that a fraction pod's group points to.
@@ -108,7 +112,7 @@ reader:
   priorityClassName: ""
 
 yunikorn:
-  # For example http://yunikorn-service.yunikorn:9080
+  # For example http://yunikorn-service.yunikorn:9080. With it, the webhook may also read the pod behind a placeholder.
   url: ""
 
 metrics:

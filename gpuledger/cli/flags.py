@@ -50,10 +50,13 @@ class ConventionFlags:
         str, option("--reservation-namespaces", help="Where KAI's reservation pods are.", metavar="A,B")
     ] = ""
     team_labels: Annotated[str, option("--team-labels", help="Labels that name the team.", metavar="A,B")] = ""
+    user_labels: Annotated[str, option("--user-labels", help="Extra labels that name the user.", metavar="A,B")] = ""
+    non_job_owners: Annotated[
+        str, option("--non-job-owners", help="Extra kinds of owner that are no job.", metavar="KIND[.GROUP],...")
+    ] = ""
 
     def conventions(self) -> Conventions:
-        given = self.job_labels, self.queue_labels, self.team_labels, self.gpu_resources, self.reservation_namespaces
-        return Conventions(*map(split_names, given))
+        return Conventions(**{name: split_names(given) for name, given in dataclasses.asdict(self).items()})
 
 
 @dataclasses.dataclass

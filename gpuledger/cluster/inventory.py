@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuledger.cluster.job_status import Progress
-from gpuledger.cluster.pods import PodView
+from gpuledger.cluster.pods import JobKey, PodView
 from gpuledger.workloads.jobs import Job
 
 
@@ -18,3 +18,4 @@ class Inventory:
     pods: list[PodView] = field(default_factory=list)
     jobs: list[JobObject] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    aliases: dict[JobKey, JobKey] = field(default_factory=dict)  # what else a reader may call a job

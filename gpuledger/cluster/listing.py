@@ -7,9 +7,11 @@ from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory, JobObject
 from gpuledger.cluster.job_status import progress
+from gpuledger.cluster.kinship import adopt_placeholders, series_aliases, under_their_tops
 from gpuledger.cluster.nodes import NodeView, dra_device_counts, node_view
 from gpuledger.cluster.pods import pod_view
-from gpuledger.workloads import kinds
+from gpuledger.workloads import kinds, yunikorn
+from gpuledger.workloads.annotations import stored_identity
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.frameworks import FRAMEWORKS
 from gpuledger.workloads.identity import parent_essentials
@@ -17,7 +19,7 @@ from gpuledger.workloads.jobs import describe_job
 from gpuledger.workloads.kai import reservations
 from gpuledger.workloads.kinds import WEBHOOK_CONFIGURATION, Kind, KnownObjects
 from gpuledger.workloads.nodes import NO_NODES
-from gpuledger.workloads.objects import LAST_APPLIED, Json, mapping, mappings, only, text
+from gpuledger.workloads.objects import LAST_APPLIED, Json, Meta, mapping, mappings, only, text
 from gpuledger.workloads.quantity import InvalidObjectError
 
 _CLUSTER_WIDE = tuple(kind for framework in FRAMEWORKS for kind in framework.reads_cluster_wide)
@@ -25,6 +27,7 @@ _SUPPORTING = (
     kinds.CLAIM_TEMPLATE,
     kinds.RESOURCE_CLAIM,
     kinds.POD_GROUP,
+    kinds.KAI_POD_GROUP,
     *(kind for framework in FRAMEWORKS for kind in framework.reads),
     *_CLUSTER_WIDE,
 )
@@ -82,12 +85,18 @@ def load_inventory(
             inventory.jobs += jobs
             known += parents
     lookup = KnownObjects(known)
+    in_gangs = {}
     for pod in client.list(kinds.POD, namespace):
         each_pod(pod)
         if view := pod_view(pod, lookup, conventions):
             inventory.pods.append(view)
+        elif text(pod, "spec", "schedulerName") == yunikorn.SCHEDULER and yunikorn.in_gang(meta := Meta.of(pod)):
+            in_gangs[meta.uid] = stored_identity(meta, mapping(pod, "spec"), conventions, lookup)
     reserving = reservations([pod.meta for pod in inventory.pods], conventions)
     inventory.pods = [pod for pod in inventory.pods if pod.meta.uid not in reserving]
+    adopt_placeholders(inventory.pods, in_gangs)
+    inventory.jobs = under_their_tops(inventory.jobs, inventory.pods, lookup, conventions)
+    inventory.aliases = series_aliases(inventory.pods, conventions)
     inventory.notes += loader.invalid
     if loader.forbidden:
         inventory.notes.append(

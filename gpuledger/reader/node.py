@@ -1,5 +1,6 @@
 """The node reader's view of the world: the kubelet, and this node's own pods, slices and labels."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -19,6 +20,7 @@ from gpuledger.reader.holdings.kubelet import KubeletError
 from gpuledger.reader.holdings.node_ownership import ClaimKey, Facts, SceneBuilder
 from gpuledger.reader.holdings.ownership import Scene
 from gpuledger.reader.holdings.pauses import Handovers, asks_for_pause
+from gpuledger.reader.holdings.placeholders import PlaceholderOwners, ReadPod
 from gpuledger.reader.holdings.pods import Pod, node_pod
 from gpuledger.reader.holdings.replicas import Division, divisions
 from gpuledger.reader.nvml.reading import Card
@@ -26,13 +28,14 @@ from gpuledger.reader.processes.naming import Naming
 from gpuledger.schema import Problem
 from gpuledger.workloads import kinds
 from gpuledger.workloads.conventions import Conventions
-from gpuledger.workloads.objects import Json, mapping, strings
+from gpuledger.workloads.objects import Json, mapping, strings, text
 from gpuledger.workloads.quantity import parse_quantity
 from gpuledger.workloads.sharing import DRA_DRIVER
 
 T_co = TypeVar("T_co", covariant=True)
 
 _ALLOCATABLE_ROUNDS = 6  # the list can be huge, and seldom changes
+_POD_NAME = re.compile(r"[-.a-z0-9]+")  # a tenant may write anything in an owner reference
 _DELETED_ROUNDS = 3  # a deleted pod's last samples are still to come
 
 
@@ -57,6 +60,7 @@ class NodeApi(NamedTuple):
     labels: Watched[dict[str, str]]
     read_claim: Callable[[str, str], Json | None]
     capacity: Watched[dict[str, int]] | None = None
+    read_pod: ReadPod | None = None
 
 
 class _NodeState(NamedTuple):
@@ -89,6 +93,12 @@ def _claim_key(pod: Pod, name: str) -> ClaimKey:
     return pod.meta.namespace, name, pod.meta.uid
 
 
+def read_one_pod(client: Client, conventions: Conventions, namespace: str, name: str) -> Pod | None:
+    """As a list of one, which the reader has the right to."""
+    listed = client.list(kinds.POD, namespace, fields=f"metadata.name={name}") if _POD_NAME.fullmatch(name) else ()
+    return next((node_pod(pod, conventions) for pod in listed if text(pod, "metadata", "name") == name), None)
+
+
 def watch_node(client: Client, node: str, conventions: Conventions) -> NodeApi:
     on_node, named = f"spec.nodeName={node}", f"metadata.name={node}"
     pods = WatchCache(client, kinds.POD, partial(node_pod, conventions=conventions), fields=on_node)
@@ -97,7 +107,11 @@ def watch_node(client: Client, node: str, conventions: Conventions) -> NodeApi:
     for cache in (pods.start(), slices.start(), itself.start()):
         cache.settled.wait(3)
     labels, capacity = _PartOfNode(itself, lambda each: each.labels), _PartOfNode(itself, lambda each: each.capacity)
-    return NodeApi(pods, slices, labels, partial(client.get, kinds.RESOURCE_CLAIM, timeout=5), capacity)
+    read_claim, read_pod = (
+        partial(client.get, kinds.RESOURCE_CLAIM, timeout=5),
+        partial(read_one_pod, client, conventions),
+    )
+    return NodeApi(pods, slices, labels, read_claim, capacity, read_pod)
 
 
 class NodeWorld:
@@ -110,7 +124,8 @@ class NodeWorld:
         conventions: Conventions,
         monotonic: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._pods, self._slices, self._labels, read_claim, self._capacity = api
+        self._pods, self._slices, self._labels, read_claim, self._capacity, read_pod = api
+        self._placeholders = PlaceholderOwners(read_pod)
         self._monotonic, self._handovers = monotonic, Handovers()
         self._kubelet, self._yunikorn, self._conventions = kubelet, yunikorn, conventions
         self._builder = SceneBuilder(node, conventions)
@@ -136,7 +151,7 @@ class NodeWorld:
 
     def _current_pods(self, naming: Naming) -> dict[str, Pod]:
         """A deleted pod counts as finished, and stays known while it has processes."""
-        live = {pod.node_uid: pod for pod in self._pods.values()}
+        live = self._placeholders.adopt({pod.node_uid: pod for pod in self._pods.values()})
         with_processes = {place.pod_uid for place in naming.places.values()}
         remembered = {uid: (self._round, pod) for uid, pod in live.items()}
         for uid, (seen, pod) in self._remembered.items():
@@ -182,6 +197,8 @@ class NodeWorld:
             problems[Problem.DRA_FORBIDDEN] = ""
         elif self._claims.error:
             problems.setdefault(Problem.API_SERVER, f"a ResourceClaim cannot be read: {self._claims.error}")
+        if error := self._placeholders.error:
+            problems.setdefault(Problem.API_SERVER, f"the pod behind a placeholder cannot be read: {error}")
         if self._queues.error:
             problems[Problem.YUNIKORN] = str(self._queues.error)
         return problems

@@ -78,6 +78,7 @@ class SimulatedNode:
         self.pods, self.slices, self.labels = Listed[Pod](), Listed[list[Offered]](), Listed[dict[str, str]]({name: {}})
         self.capacity = Listed[dict[str, int]]()
         self.claims: dict[tuple[str, str], Json] = {}
+        self.elsewhere: dict[tuple[str, str], Pod] = {}  # pods on no node, or on another, by namespace and name
         self.proc = ProcTree(folder / "proc", is_host=True)
         self.readers: list[Reader] = []
         self._folder = folder
@@ -150,6 +151,7 @@ class SimulatedNode:
 
     def start_reader(self, caller: Caller | None = None, yunikorn: YuniKorn | None = None) -> Exporter:
         api = NodeApi(self.pods, self.slices, self.labels, lambda *key: self.claims.get(key), self.capacity)
+        api = api._replace(read_pod=lambda *key: self.elsewhere.get(key))
         world = NodeWorld(self.name, api, self.kubelet, yunikorn, self.conventions, self.machine.monotonic)
         driver = SimulatedDriver(self.nvml, caller or Caller())
         self.readers.append(reader := Reader(driver, ProcessNamer(self.proc.root), world, driver.clock))

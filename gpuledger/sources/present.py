@@ -52,6 +52,12 @@ def _scope(namespace: str) -> dict[str, str]:
     return {"namespace": namespace} if namespace else {}
 
 
+def _of_job(inventory: Inventory, name: str) -> dict[str, str]:
+    """No selector will do for a job that has series under another name, as its placeholders can."""
+    has_alias = any(job[2] == name for job in inventory.aliases.values())
+    return {"job_name": name} if name and not has_alias else {}
+
+
 def _from_yunikorn(session: Session, address: str | None) -> tuple[list[QueueLimits], dict[str, str], list[str]]:
     client = session.optional_client
     found = discovery.find_yunikorn(client) if client and not address else None
@@ -121,7 +127,7 @@ def _add_profiling(session: Session, found: Present) -> None:
 def of_jobs(session: Session, namespace: str, name: str, in_detail: bool) -> Present:
     source, found = _look(session, session.inventory(namespace))
     if source:
-        _add_uses(session, source, found, _scope(namespace) | ({"job_name": name} if name else {}), in_detail)
+        _add_uses(session, source, found, _scope(namespace) | _of_job(found.inventory, name), in_detail)
         if found.uses and in_detail:
             on_nodes = {use["node"] for use in found.uses}
             found.cards = read_cards(source, {"node": on_nodes.pop()} if len(on_nodes) == 1 else {})

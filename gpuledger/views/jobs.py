@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from gpuledger.cluster.inventory import Inventory, JobObject
 from gpuledger.cluster.job_status import FAILED, PENDING, QUEUING, RUNNING, SCHEDULED, SUCCEEDED, Progress
+from gpuledger.cluster.kinship import by_application
 from gpuledger.cluster.pods import JobKey, PodView, devices_of
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Figures, Use, total
@@ -212,14 +213,12 @@ def job_rows(
         if key in rows or _is_listed(each, elsewhere):
             row(key).described = each
 
-    # A placeholder is named after the application of the job that it stands for.
-    by_application = {(each.namespace, each.app_id): each for each in rows.values() if each.app_id}
+    aliases = by_application(members) | inventory.aliases
     for pod in inventory.pods:
         if pod.identity.is_placeholder:
-            (by_application.get((pod.meta.namespace, pod.identity.app_id)) or row(pod.job)).placeholders.append(pod)
+            row(aliases.get(pod.job, pod.job)).placeholders.append(pod)
     for use in uses or ():
-        stands_for = by_application.get((use["namespace"], use["job_name"])) if use.is_placeholder else None
-        (stands_for or row(use.job)).uses.append(use)
+        row(aliases.get(use.job, use.job)).uses.append(use)
 
     for job in rows.values():
         confirmed = (

@@ -2,11 +2,13 @@
 
 import json
 
-from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads import yunikorn
+from gpuledger.workloads.conventions import BUILT_IN, Conventions
 from gpuledger.workloads.frameworks import PLACEHOLDER
 from gpuledger.workloads.identity import Identity, identify
-from gpuledger.workloads.kinds import NO_LOOKUP, Lookup
-from gpuledger.workloads.objects import Json, Meta
+from gpuledger.workloads.kinds import NO_LOOKUP, POD, Lookup
+from gpuledger.workloads.objects import Json, Meta, mapping
+from gpuledger.workloads.owners import is_no_job
 from gpuledger.workloads.recorded import COUNT_KEY as COUNT_KEY
 from gpuledger.workloads.recorded import DEMAND_KEYS as DEMAND_KEYS
 from gpuledger.workloads.recorded import IDENTITY_KEYS as IDENTITY_KEYS
@@ -17,6 +19,7 @@ from gpuledger.workloads.recorded import REQUESTS_KEY as REQUESTS_KEY
 from gpuledger.workloads.recorded import recorded_identity as recorded_identity
 from gpuledger.workloads.recorded import recorded_requests as recorded_requests
 from gpuledger.workloads.requests import ContainerRequest, Demand, PodRequest, Stage
+from gpuledger.workloads.users import is_a_user
 
 _DEMAND_FIELDS = ("count", "sharing", "migProfile", "replicas", "share")
 
@@ -56,10 +59,28 @@ def request_annotations(request: PodRequest) -> dict[str, str]:
     return annotations
 
 
+def with_its_owner(identity: Identity, pod: Meta, lookup: Lookup, conventions: Conventions) -> Identity:
+    """A placeholder belongs to the job, user and team of the pod that owns it."""
+    if not identity.is_placeholder or identity.kind or not pod.owning_pod.name:
+        return identity
+    found = lookup.find(POD, pod.namespace, pod.owning_pod.name, pod.owning_pod.uid)
+    if found is None or yunikorn.is_placeholder(owner := Meta.of(found, pod.namespace)):
+        return identity
+    return identity.standing_for(stored_identity(owner, mapping(found, "spec"), conventions, lookup))
+
+
+def _still_stands(recorded: Identity, pod: Meta) -> Identity:
+    """Without what an earlier release took for a job or a person, and is none."""
+    if recorded.kind == pod.owner.kind and is_no_job(pod.owner, BUILT_IN):
+        recorded = recorded._replace(job="", kind="")
+    return recorded if not recorded.user or is_a_user(recorded.user, pod) else recorded._replace(user="")
+
+
 def stored_identity(pod: Meta, spec: Json, conventions: Conventions, lookup: Lookup = NO_LOOKUP) -> Identity:
     """A stored pod's identity: what the webhook found, and the pod's own word for whatever it left out."""
-    derived, recorded = identify(pod, spec, lookup, conventions), recorded_identity(pod.annotations)
+    derived = identify(pod, spec, lookup, conventions)
+    recorded = _still_stands(recorded_identity(pod.annotations), pod)
     merged = Identity(*[found or own for found, own in zip(recorded, derived, strict=True)])
     # A webhook that ran after ours may have set the scheduler, and only YuniKorn's marks make a placeholder.
     role = derived.role if PLACEHOLDER in (derived.role, merged.role) else merged.role
-    return merged._replace(scheduler=derived.scheduler, role=role)
+    return with_its_owner(merged._replace(scheduler=derived.scheduler, role=role), pod, lookup, conventions)

@@ -10,6 +10,8 @@ class Conventions:
     team_labels: tuple[str, ...] = ()
     gpu_resources: tuple[str, ...] = ()
     reservation_namespaces: tuple[str, ...] = ()
+    user_labels: tuple[str, ...] = ()
+    non_job_owners: tuple[str, ...] = ()  # each is KIND or KIND.GROUP
 
 
 BUILT_IN = Conventions()

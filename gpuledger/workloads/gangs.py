@@ -9,9 +9,9 @@ from gpuledger.workloads import yunikorn
 from gpuledger.workloads.annotations import PREFIX
 from gpuledger.workloads.identity import Identity
 from gpuledger.workloads.objects import Json, Meta, mapping
-from gpuledger.workloads.schedulers import KAI, VOLCANO
+from gpuledger.workloads.schedulers import KAI, RUNAI, VOLCANO
 
-_BY_SCHEDULER = {VOLCANO: "Volcano", KAI: "KAI", "runai-scheduler": "Run:ai"}
+_BY_SCHEDULER = {VOLCANO: "Volcano", KAI: "KAI", RUNAI: "Run:ai"}
 # The keys of labels and annotations. The scheduler's name is no guide: a later webhook may set it.
 _BY_KEY = {
     "Kueue": re.compile(r"kueue\.x-k8s\.io/"),

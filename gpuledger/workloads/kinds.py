@@ -30,3 +30,4 @@ DEVICE_CLASS = Kind("resource.k8s.io", "DeviceClass", "deviceclasses", _DRA)
 COMPUTE_DOMAIN = Kind("resource.nvidia.com", "ComputeDomain", "computedomains", ("v1beta1",))
 
 POD_GROUP = Kind("scheduling.volcano.sh", "PodGroup", "podgroups", ("v1beta1",))
+KAI_POD_GROUP = Kind("scheduling.run.ai", "PodGroup", "podgroups", ("v2alpha2",))

@@ -9,7 +9,7 @@ from gpuledger.workloads.objects import Json, api_group, text
 class Kind(NamedTuple):
     group: str
     name: str
-    plural: str
+    plural: str  # empty for a kind that only an owner reference names
     versions: tuple[str, ...] = ("v1",)  # in order of preference
 
     def __str__(self) -> str:

@@ -78,6 +78,17 @@ class Owner(NamedTuple):
                 return cls(api_group(each), text(each, "kind"), text(each, "name"), text(each, "uid"))
         return cls()
 
+    @classmethod
+    def pod_of(cls, obj: Json) -> "Owner":
+        """The pod that owns it, as its controller or not."""
+        for each in sequence(obj, "metadata", "ownerReferences"):
+            if field(each, "kind") == "Pod":
+                return cls("", "Pod", text(each, "name"), text(each, "uid"))
+        return cls()
+
+
+_NO_OWNER = Owner()
+
 
 @dataclass(slots=True)
 class Meta:
@@ -90,10 +101,11 @@ class Meta:
     labels: dict[str, str]
     annotations: dict[str, str]
     owner: Owner
+    owning_pod: Owner = _NO_OWNER
 
     @classmethod
     def of(cls, obj: Json, namespace: str = "") -> "Meta":
-        metadata = mapping(obj, "metadata")
+        metadata, owner = mapping(obj, "metadata"), Owner.of(obj)
         return cls(
             text(metadata, "name"),
             text(metadata, "generateName"),
@@ -101,7 +113,8 @@ class Meta:
             text(metadata, "uid"),
             strings(metadata, "labels"),
             strings(metadata, "annotations"),
-            Owner.of(obj),
+            owner,
+            Owner.pod_of(obj) if owner.kind in ("", "Pod") else _NO_OWNER,
         )
 
     @property

@@ -113,6 +113,7 @@ AILING = {
     'gpuledger_reader_problem{node="m", problem="kubelet"}': f"1x{MINUTES}",
     'up{job="j", instance="i"}': f"1x5 0x{MINUTES}",
     'gpuledger_webhook_reviews_total{outcome="fault"}': f"0+1x{MINUTES}",
+    'gpuledger_webhook_lookups_given_up_total{reason="slow"}': f"0+1x{MINUTES}",
     "gpuledger_webhook_certificate_expiry_timestamp_seconds": f"86400x{MINUTES}",
 }
 HEALTH = {
@@ -120,6 +121,7 @@ HEALTH = {
     "GpuledgerNoReaders",
     "GpuledgerReaderProblem",
     "GpuledgerWebhookFaults",
+    "GpuledgerWebhookLookupsGivenUp",
     "GpuledgerCertificateExpiring",
 }
 SLOW = {"GpuLowUse"}  # it needs hours, which test_audit_forms.py gives it

@@ -14,6 +14,10 @@ from gpuledger.workloads import kinds
 KINDS = [each for each in (*vars(kinds).values(), *kinds.JOB_KINDS.values()) if isinstance(each, kinds.Kind)]
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256  # with the default of 5, a burst of connections waits a second
+
+
 @contextlib.contextmanager
 def serving(answer, certificates=None):
     """`answer` takes the request and gives a status and a body. Yields the URL."""
@@ -29,7 +33,7 @@ def serving(answer, certificates=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with _Server(("127.0.0.1", 0), Handler) as server:
         if certificates:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificates / "tls.crt", certificates / "tls.key")

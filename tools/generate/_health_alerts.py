@@ -87,6 +87,12 @@ def health_alerts() -> list[Alert]:
             "The webhook admitted pods unchanged after a fault; its log has the stack.",
         ),
         _alert(
+            "GpuledgerWebhookLookupsGivenUp",
+            f"sum by (reason) (increase({_name(webhook.lookups_given_up)}[15m])) > 0",
+            "warning",
+            "The webhook gave up look-ups ({{ $labels.reason }}), so pods may lack their job, queue or user.",
+        ),
+        _alert(
             "GpuledgerCertificateExpiring",
             f"min({expiry}) - time() < 7 * 86400",
             "warning",

@@ -8,7 +8,9 @@ from collections.abc import Iterable
 from gpuledger.workloads.frameworks import FRAMEWORKS, JOB_KINDS, core
 from gpuledger.workloads.frameworks.declaration import JobKind
 from gpuledger.workloads.lookup import Kind
+from gpuledger.workloads.owners import SIGNPOSTS
 from gpuledger.workloads.recorded import POD_KEYS
+from gpuledger.workloads.users import LAUNCHERS
 from tools.generate import with_tables
 
 _LABELS = "object.metadata.labels"
@@ -80,10 +82,23 @@ def _row(kinds: Iterable[JobKind], known_by: str, distributed: bool) -> str:
     return f"| {names} | {known_by} | {'All' if distributed else 'Those with GPUs'} |"
 
 
+def _signposts() -> list[str]:
+    return [
+        f"| `{sign.name}` | `{sign.label}`{f', beside `{sign.role_label}`' * sign.needs_role} |" for sign in SIGNPOSTS
+    ]
+
+
+def _launchers() -> list[str]:
+    keys = {each.name: ", ".join(f"`{key}`" for key in (*each.users, *each.plain_users)) for each in LAUNCHERS}
+    silent = ", ".join(name for name, named in keys.items() if not named)
+    return [*(f"| {name} | {named} |" for name, named in keys.items() if named), f"| {silent} | Nowhere |"]
+
+
 def files() -> dict[str, str]:
     rows = [_row(each.kinds, each.known_by, each.distributed) for each in FRAMEWORKS]
     rows.append(_row(core.KINDS, "The pod's owner. Any other owner gives its own kind.", distributed=False))
+    tables = {"frameworks": rows, "signposts": _signposts(), "launchers": _launchers()}
     return {
         "deploy/chart/templates/_generated.tpl": _chart_definitions(),
-        "docs/annotations.md": with_tables("docs/annotations.md", {"frameworks": rows}),
+        "docs/annotations.md": with_tables("docs/annotations.md", tables),
     }

@@ -398,6 +398,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The webhook admitted pods unchanged after a fault; its log has the stack."
+      - alert: GpuledgerWebhookLookupsGivenUp
+        expr: |
+          sum by (reason) (increase(gpuledger_webhook_lookups_given_up_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook gave up look-ups ({{ $labels.reason }}), so pods may lack their job, queue or user."
       - alert: GpuledgerCertificateExpiring
         expr: |
           min(gpuledger_webhook_certificate_expiry_timestamp_seconds) - time() < 7 * 86400

@@ -9,6 +9,9 @@ metadata:
   name: {{ $name }}-webhook
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  {{- if .Values.yunikorn.url }}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  {{- end }}
   {{- if .Values.sidecar.enabled }}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}

@@ -1,6 +1,6 @@
 """What the node reader keeps of a pod. Pure."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpuledger.workloads import kai, yunikorn
 from gpuledger.workloads.annotations import stored_identity
@@ -33,6 +33,14 @@ class Pod:
     # The claim that the scheduler made for its extended resources, and that claim's requests by container.
     extended_claim: str = ""
     extended_requests: dict[str, set[str]] = field(default_factory=dict)
+
+    @property
+    def lacks_its_owner(self) -> bool:
+        """A placeholder whose annotations do not say which job it stands for."""
+        return self.identity.is_placeholder and not self.identity.kind and bool(self.meta.owning_pod.name)
+
+    def standing_for(self, owner: "Pod") -> "Pod":
+        return replace(self, identity=self.identity.standing_for(owner.identity), job_uid=owner.job_uid)
 
     @property
     def is_reservation(self) -> bool:

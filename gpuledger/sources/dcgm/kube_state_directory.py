@@ -9,6 +9,7 @@ from gpuledger.sources.dcgm.known_pods import KnownPod
 from gpuledger.sources.dcgm.kube_state_identity import PodSketch, identity_of, owner_in
 from gpuledger.sources.dcgm.kube_state_series import GpuResources, KubeSeries, nearest
 from gpuledger.workloads.conventions import Conventions
+from gpuledger.workloads.identity import Identity
 from gpuledger.workloads.objects import Owner
 
 _FRESH = 150  # seconds for which a series that is not marked stale stands for the present: two slow scrapes
@@ -78,6 +79,15 @@ class KubeStateDirectory:
         owners = self._of(metrics, cluster, namespace, owner.name)
         return owner_in(nearest((each for each in owners if each.label("owner_is_controller") != "false"), moment))
 
+    def _made_for(self, cluster: str, namespace: str, owners: Sequence[KubeSeries], moment: float) -> Identity | None:
+        for each in owners:
+            if (each.label("owner_kind"), each.label("owner_is_controller")) == ("Pod", "false"):
+                name = each.label("owner_name")
+                theirs = self._of((KubeMetric.OWNER,), cluster, namespace, name)
+                if all(other.label("owner_kind") != "Pod" for other in theirs):  # or they could own each other
+                    return (found := self.pod(cluster, namespace, name, moment)) and found.identity
+        return None
+
     def _find_signs(self, cluster: str, namespace: str, name: str) -> list[KubeSeries]:
         signs = self._of((KubeMetric.RUNNING,), cluster, namespace, name)
         ran = {each.label("uid") for each in signs}
@@ -115,6 +125,7 @@ class KubeStateDirectory:
         if key not in self._pods:
             above, scheduled_by = self._above(cluster, namespace, owner, moment), scheduler and scheduler.label("name")
             sketch = PodSketch(namespace, name, uid, owner, above, scheduled_by or "", labels, annotations)
+            sketch = sketch._replace(made_for=self._made_for(cluster, namespace, own(KubeMetric.OWNER), moment))
             requests: dict[str, dict[str, float]] = {}
             for each in asked:
                 requests.setdefault(each.label("container"), {})[self._resources.name_of(each)] = each.value

@@ -4,6 +4,10 @@ All that is known of a framework is in its `Framework`. The code reads that, and
 part and the manual's table from it.
 """
 
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gpuledger import moved_name
 from gpuledger.workloads import yunikorn
 from gpuledger.workloads.frameworks import (
     arena,
@@ -85,7 +89,12 @@ def in_distributed_job(pod: Meta) -> bool:
     return match is not None and match[1]
 
 
-def membership(pod: Meta, lookup: Lookup) -> Member:
+def nearest_job(pod: Meta, lookup: Lookup) -> Member:
+    """By the pod's own labels and owner. That job may be a part of another: see `owners`."""
     if match := _match(pod, lookup):
         return match[0]
-    return core.by_owner(pod, job_kind_name(pod.owner.group, pod.owner.kind) or pod.owner.kind, lookup)
+    return core.by_owner(pod, job_kind_name(pod.owner.group, pod.owner.kind) or pod.owner.kind)
+
+
+if not TYPE_CHECKING:  # which would take any misspelt name for a moved one
+    __getattr__ = partial(moved_name, __name__)

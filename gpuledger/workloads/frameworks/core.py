@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from gpuledger.workloads.frameworks.common import COMPLETION_INDEX, batch_job, ordinal, replicated
 from gpuledger.workloads.frameworks.declaration import JobKind, Member, Template
 from gpuledger.workloads.lookup import Kind, Lookup
-from gpuledger.workloads.objects import Json, Meta, Owner, mapping
+from gpuledger.workloads.objects import Json, Meta, mapping
 
 _JOB = Kind("batch", "Job", "jobs")
 _TEMPLATE = ("spec", "template")
+# The label that holds the end of a ReplicaSet's name. The rest is its owner's name, so that needs no look-up.
+_REVISION_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 
 
-def by_owner(pod: Meta, kind: str, lookup: Lookup) -> Member:
+def by_owner(pod: Meta, kind: str) -> Member:
     """`kind` is our name for the kind of the pod's owner."""
     owner = pod.owner
     if kind == "Job":
-        above = Owner.of(lookup.find(_JOB, pod.namespace, owner.name, owner.uid))
-        top = above if (above.group, above.kind) == ("batch", "CronJob") else owner
-        return Member(top.kind, top.name, index=pod.either(COMPLETION_INDEX))
+        return Member(kind, owner.name, index=pod.either(COMPLETION_INDEX))
     if kind == "StatefulSet":
         return Member(kind, owner.name, index=pod.label("apps.kubernetes.io/pod-index") or ordinal(pod.name))
-    if kind == "ReplicaSet" and owner.name.endswith(suffix := "-" + pod.label("pod-template-hash")):
-        return Member("Deployment", owner.name.removesuffix(suffix))
+    for label, above in _REVISION_LABELS.items() if kind == "ReplicaSet" else ():
+        if owner.name.endswith(suffix := "-" + pod.label(label)):
+            return Member(above, owner.name.removesuffix(suffix))
     return Member(kind, owner.name) if kind and owner.name else Member("Pod", pod.display_name)
 
 

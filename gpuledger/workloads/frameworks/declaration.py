@@ -38,6 +38,7 @@ class JobKind(NamedTuple):
     template_path: FieldPath = ()  # of a built-in kind: its submitter is noted only if this template asks for a GPU
     adds_containers: bool = False  # so a template with none is complete
     runs_in_steps: bool = False  # its roles take turns, and a job that it starts is a job of its own
+    uid_label: str = ""  # on its pods, where it is not their owner
     runs_as: str = ""  # it runs again and again, each time as an object of this kind
     queue_path: FieldPath = ()
     scheduler_path: FieldPath = ("schedulerName",)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gpuledger.workloads.frameworks.common import COMPLETION_INDEX, batch_job, count_of
 from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Marks, Member, Template
 from gpuledger.workloads.lookup import Kind, Lookup
-from gpuledger.workloads.objects import Json, Meta, Owner, mapping, mappings, text
+from gpuledger.workloads.objects import Json, Meta, mapping, mappings, text
 
 _JOB_SET = Kind("jobset.x-k8s.io", "JobSet", "jobsets", ("v1alpha2",))
 _TRAINER = "trainer.kubeflow.org"
@@ -18,12 +18,10 @@ _NAME = _PREFIX + "jobset-name"
 def _identify(pod: Meta, lookup: Lookup) -> Member | None:
     if not (job := pod.label(_NAME)):
         return None
-    above = Owner.of(lookup.find(_JOB_SET, pod.namespace, job, pod.label(_PREFIX + "jobset-uid")))
-    kind = "TrainJob" if above.kind == "TrainJob" else "JobSet"
     # The completion index alone identifies a pod only where the replicated job has one Job.
     job_index = pod.label(_PREFIX + "job-index") if pod.label(_PREFIX + "replicatedjob-replicas") != "1" else ""
     index = "-".join(filter(None, (job_index, pod.either(COMPLETION_INDEX))))
-    return Member(kind, job, pod.label(_PREFIX + "replicatedjob-name"), index)
+    return Member("JobSet", job, pod.label(_PREFIX + "replicatedjob-name"), index)
 
 
 def _jobset(spec: Json, meta: Meta, lookup: Lookup) -> Iterator[Template]:
@@ -52,7 +50,7 @@ JOBSET = Framework(
     _identify,
     distributed=True,
     kinds=(
-        JobKind("JobSet", _JOB_SET, _jobset, can_be_part=True),
+        JobKind("JobSet", _JOB_SET, _jobset, uid_label=_PREFIX + "jobset-uid", can_be_part=True),
         JobKind("TrainJob", Kind(_TRAINER, "TrainJob", "trainjobs", ("v1alpha1",)), _train_job),
     ),
     known_by="JobSet's labels, and the owner of the JobSet",

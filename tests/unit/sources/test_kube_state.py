@@ -225,3 +225,21 @@ def test_with_no_kube_state_metrics_nothing_is_known():
     directory = KubeState().directory(holders=[("ml", "p")])
     assert directory.pod("", "ml", "p", START) is None
     assert (directory.running("", "n1", START, END), directory.node_of("", [("ml", "p")], "a", START)) == ([], "")
+
+
+def test_the_top_of_a_pods_owners_is_of_any_kind_that_is_a_job():
+    store = KubeState()
+    for name, above in (("web-77b", ("Rollout", "web")), ("rs", ("Service", "vc"))):
+        store.run(f"of-{name}", owner=("ReplicaSet", name))
+        store.put("kube_replicaset_owner", {"namespace": "ml", "replicaset": name} | owned_by(*above))
+    found = [store.directory().pod("", "ml", name, END).identity[:2] for name in ("of-web-77b", "of-rs")]
+    assert found == [("web", "Rollout"), ("rs", "ReplicaSet")]
+
+
+def test_a_placeholder_is_of_the_job_of_the_pod_that_owns_it():
+    store = KubeState()
+    store.run("fit-0", owner=("Job", "fit"))
+    for name, above in (("tg-app-x", "fit-0"), ("helper", "fit-0"), ("tg-a", "tg-b"), ("tg-b", "tg-a")):
+        store.put("kube_pod_owner", store.run(name) | owned_by("Pod", above, "false"))
+    found = [store.directory().pod("", "ml", name, END).identity[:3] for name in ("tg-app-x", "helper", "tg-a")]
+    assert found == [("fit", "Job", "placeholder"), ("helper", "Pod", ""), ("tg-a", "Pod", "")]

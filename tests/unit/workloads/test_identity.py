@@ -4,25 +4,15 @@ import pytest
 
 from gpuledger.workloads.annotations import stored_identity
 from gpuledger.workloads.conventions import Conventions
-from gpuledger.workloads.identity import identify, parent_essentials, submitter
+from gpuledger.workloads.identity import identify, submitter
 from gpuledger.workloads.kinds import JOB_KINDS, POD, KnownObjects
-from gpuledger.workloads.objects import Meta, only
+from gpuledger.workloads.objects import Meta
 from tests.testbed.cases import GENERAL, PARENTS, TRAINING
+from tests.testbed.identity import who
 from tests.testbed.objects import kubeflow_job, kubeflow_pod, obj, owner, owner_of, pod
 
 YK, KUEUE = "yunikorn.apache.org/", "kueue.x-k8s.io/"
 CASES = TRAINING | GENERAL
-
-
-def who(made, *parents, requester="", conventions=None):
-    """The parents are cut down as the webhook's caches cut them."""
-    conventions = conventions or Conventions()
-    cached = [
-        each
-        | {"metadata": parent_essentials(each, conventions)["metadata"] | only(each["metadata"], "name", "namespace")}
-        for each in parents
-    ]
-    return identify(Meta.of(made), made["spec"], KnownObjects(cached), conventions, requester)
 
 
 @pytest.mark.parametrize(("made", "expected"), CASES.values(), ids=CASES)
