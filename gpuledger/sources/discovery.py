@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 
 from gpuledger.cluster.client import Client, Proxy
 from gpuledger.cluster.errors import ApiError
@@ -137,8 +138,9 @@ def _kinds_in(store: Prometheus, kinds: Iterable[SourceKind] = SourceKind, wrapp
 class PrometheusSearch:
     """Each Service is asked at most once, and only while no better one can follow."""
 
-    def __init__(self, client: Client) -> None:
-        self._services = (each for labels in _PROMETHEUS_LABELS for each in _services(client, 9090, labels=labels))
+    def __init__(self, client: Client, last_resort: Iterable[Fetcher] = ()) -> None:
+        labelled = (each for labels in _PROMETHEUS_LABELS for each in _services(client, 9090, labels=labels))
+        self._services = chain(labelled, last_resort)
         self._asked: set[str] = set()
         self._answering: dict[Prometheus, set[str]] = {}
         self._once_held: dict[tuple[Prometheus, SourceKind], bool] = {}
