@@ -45,6 +45,7 @@ class PodView:
     started: float | None
     finished: float | None
     sidecar_port: str
+    running_since: float | None = None  # the start of its first container
 
     @property
     def job(self) -> JobKey:
@@ -92,6 +93,12 @@ def _status(pod: Json, phase: str) -> str:
     return reason or text(pod, "status", "reason") or phase
 
 
+def _running_since(status: Json) -> float | None:
+    containers = (*mappings(status, "initContainerStatuses"), *mappings(status, "containerStatuses"))
+    starts = (timestamp(each, "state", state, "startedAt") for each in containers for state in mapping(each, "state"))
+    return min(filter(None, starts), default=None)
+
+
 def _sidecar_port(spec: Json) -> str:
     for container, stage in staged_containers(spec):
         if is_our_sidecar(container, stage):
@@ -133,6 +140,7 @@ def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | N
         timestamp(status, "startTime"),
         max(filter(None, ends), default=None) if phase in FINISHED_PHASES else None,
         _sidecar_port(spec),
+        _running_since(status),
     )
 
 
