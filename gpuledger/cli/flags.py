@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -21,10 +21,12 @@ def option(flag: str, *aliases: str, help: str, **settings: Any) -> Any:
     return typer.Option(flag, *aliases, help=help, envvar=variable, show_envvar=False, **settings)
 
 
-def choice(*allowed: str) -> dict[str, Any]:
-    """Settings for an option with fixed values, taken in any case."""
+def choice(*allowed: str, also: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """Settings for an option with fixed values, taken in any case. `also` has other spellings, which help omits."""
 
     def parse(text: str) -> str:
+        if also and text.lower() in also:
+            return also[text.lower()]
         if text.lower() not in allowed:
             raise typer.BadParameter(f"{text!r} is not one of {', '.join(allowed)}")
         return text.lower()
@@ -37,6 +39,21 @@ def checked(flag: str, parse: Callable[..., T], *arguments: object) -> T:
         return parse(*arguments)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=flag) from error
+
+
+def _log_requests(level: str) -> str:
+    """No level hides a note: it says what the figures lack."""
+    if level == "debug":
+        import logging
+
+        requests = logging.getLogger("urllib3.connectionpool")
+        requests.setLevel(logging.DEBUG)
+        requests.addHandler(logging.StreamHandler())
+    return level
+
+
+def _only_for_arena(flag: str, **settings: Any) -> Any:
+    return option(flag, help="Arena's flag, which has no effect here.", hidden=True, **settings)
 
 
 @dataclasses.dataclass
@@ -101,6 +118,19 @@ class TargetFlags:
             **choice(*(each.value for each in SourceChoice)),
         ),
     ] = SourceChoice.AUTO.value
+    loglevel: Annotated[
+        str,
+        option(
+            "--loglevel",
+            help="With debug, each request is shown on standard error.",
+            callback=_log_requests,
+            **choice("debug", "info", "warn", "error"),
+        ),
+    ] = "info"
+    arena_namespace: Annotated[str, _only_for_arena("--arena-namespace")] = ""
+    pprof: Annotated[bool, _only_for_arena("--pprof")] = False
+    trace: Annotated[bool, _only_for_arena("--trace")] = False
+    helm_binary: Annotated[bool, _only_for_arena("--helm-binary")] = False
 
 
 JOB_ORDERS = ("requested", "allocated", "held", "busy", "idle", "memory", "name", "age", "queue", "status")

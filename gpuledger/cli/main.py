@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gpuledger import __version__
+from gpuledger.cli.arguments import commands_first
 from gpuledger.cli.flags import (
     JOB_ORDERS,
     ORDERS,
@@ -33,6 +34,8 @@ app.add_typer(top, name="top")
 
 SortBy = Annotated[str, option("--sort-by", help="Order of the rows.", **choice(*ORDERS))]
 Queue = Annotated[str | None, option("--queue", help="Only this queue and those under it.")]
+# Arena's --gpu-mode also takes a node's type.
+_NODE_TYPES = {"": "", "normal": "n", "gpuexclusive": "e", "gputopology": "t", "gpushare": "s"}
 
 
 def _print_version(asked: bool) -> None:
@@ -68,7 +71,7 @@ def _top_job(
     from gpuledger.cli import top_command
     from gpuledger.views.selection import JobFilter
 
-    top_command.jobs(target, names, view, JobFilter(name, instance, job_type, queue, sort_by))
+    top_command.jobs(target, names, view, JobFilter(name, instance or None, job_type or None, queue, sort_by))
 
 
 @top.command("node")
@@ -85,7 +88,7 @@ def _top_node(
             "--gpu-mode",
             "-m",
             help="Only such nodes.",
-            **choice("n", "none", "e", "exclusive", "t", "topology", "s", "share"),
+            **choice("n", "none", "e", "exclusive", "t", "topology", "s", "share", also=_NODE_TYPES),
         ),
     ] = None,
     metric: Annotated[bool, option("--metric", help="Arena's switch for metrics, which are always on here.")] = True,
@@ -228,23 +231,11 @@ def _demo() -> None:
     demo.run()
 
 
-_LEADING_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig", "--config", "--prometheus", "--reader")
-
-
-def _flags_last(arguments: list[str]) -> list[str]:
-    """kubectl and Arena take their global flags before the command too."""
-    leading: list[str] = []
-    rest = list(arguments)
-    while rest and (rest[0].partition("=")[0] in _LEADING_FLAGS or rest[0] in ("-A", "--all-namespaces")):
-        taken = 2 if rest[0] in _LEADING_FLAGS else 1
-        leading, rest = leading + rest[:taken], rest[taken:]
-    return rest + leading
-
-
 def main() -> None:
     gc.set_threshold(200_000)  # at the default, searching decoded JSON for cycles is half of a large list's time
     try:
-        app(_flags_last(sys.argv[1:]))
+        command = typer.main.get_command(app)
+        command(commands_first(command, sys.argv[1:]))
     except GpuledgerError as error:
         from gpuledger.cli.render import output
 
