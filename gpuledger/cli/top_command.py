@@ -12,6 +12,7 @@ from gpuledger.cli.render.nodes import nodes_page
 from gpuledger.cli.render.output import Page
 from gpuledger.cli.render.queues import queues_page
 from gpuledger.cli.render.source_lines import with_sources
+from gpuledger.cluster.arena_config import ArenaConfig
 from gpuledger.durations import parse_moment
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources import present
@@ -35,12 +36,13 @@ def _show(
     at = checked("--at", parse_moment, view.at, time.time()) if view.at else None
     if at and (view.refresh or at > time.time()):
         raise GpuledgerError("--at cannot go with --refresh" if view.refresh else "--at is in the future")
-    session = Session(target, names, at)
+    arena = ArenaConfig()  # Arena has no --context, so its settings are about the current one
+    session = Session(target, names, at, arena=None if target.context else arena)
 
     def with_notes(bars: bool) -> Page:
         session.facts.forget()
         page, found = make_page(session, at or time.time(), bars)
-        notes = [*found.notes, *(f"Figures may be missing: {each}" for each in session.take_warnings())]
+        notes = [*arena.notes, *found.notes, *(f"Figures may be missing: {each}" for each in session.take_warnings())]
         return with_sources(replace(page, notes=notes), found.sources, session.choice, view.output)
 
     if view.refresh:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
+from gpuledger.cluster.arena_config import ArenaConfig
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.config import connect
 from gpuledger.cluster.errors import ApiError, NoClusterError
@@ -61,6 +62,7 @@ class Session:
         given: HasConventions | None = None,
         at: float | None = None,
         since: float | None = None,
+        arena: ArenaConfig | None = None,
     ) -> None:
         if target.reader and target.prometheus:
             raise GpuledgerError("give --reader or --prometheus, not both")
@@ -70,7 +72,8 @@ class Session:
         self.cluster_notes: list[str] = []
         self.conventions = given.conventions() if given else Conventions()
         self.facts = ClusterFacts(lambda: None if at else self.optional_client, self.conventions, target.cluster_label)
-        self._stores = Stores(target, lambda: self.optional_client)
+        self._stores = Stores(target, lambda: self.optional_client, arena)
+        self._arena = arena
         self._scoped: dict[Prometheus, Prometheus] = {}
 
     @cached_property
@@ -87,7 +90,13 @@ class Session:
         """Empty for all of them."""
         if self.target.all_namespaces or self.target.namespace:
             return "" if self.target.all_namespaces else self.target.namespace or ""
-        return "" if all_by_default or self.optional_client is None else self.optional_client.namespace
+        if all_by_default or self.optional_client is None:
+            return ""
+        of_context = self.optional_client.namespace
+        if self._arena and (own := self._arena.namespace) not in ("", of_context):
+            self._arena.note(f"The namespace {own} is from {self._arena.path}; -n chooses another.")
+            return own
+        return of_context
 
     @property
     def asks_a_store(self) -> bool:

@@ -1,12 +1,15 @@
 """The Prometheus that a command's settings name, or those that its cluster has."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from gpuledger.cluster.arena_config import ArenaConfig
 from gpuledger.cluster.client import Client
+from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.http import Endpoint
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources import discovery
 from gpuledger.sources.choice import SourceKind
@@ -21,18 +24,36 @@ class StoreSettings(Protocol):
     prometheus_header: list[str] | None
 
 
+class _ArenasService:
+    """Known by its file, since a hosted Prometheus can have a secret in its URL's path."""
+
+    def __init__(self, endpoint: Endpoint, arena: ArenaConfig) -> None:
+        self._endpoint, self._arena, self.name = endpoint, arena, f"the address in {arena.path}"
+
+    def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = 10) -> bytes:
+        try:
+            return self._endpoint.fetch(path, query, timeout)
+        except ApiError as error:
+            # An error page can quote the request.
+            cause = f"it answered {error.status}" if error.status else str(error).replace(self._endpoint.name, "it")
+            self._arena.note(message := f"The Prometheus of {self._arena.path} failed: {cause}")
+            raise ApiError(message, error.status, error.retry_after) from None
+
+
 class Stores:
     """Nothing is looked for until it is asked for."""
 
-    def __init__(self, settings: StoreSettings, client: Callable[[], Client | None]) -> None:
-        self._settings, self._client = settings, client
+    def __init__(
+        self, settings: StoreSettings, client: Callable[[], Client | None], arena: ArenaConfig | None = None
+    ) -> None:
+        self._settings, self._client, self._arena = settings, client, arena
 
     @property
     def address(self) -> str:
         """Arena's variable works too."""
         return self._settings.prometheus or ("" if self._settings.reader else os.environ.get("PROMETHEUS_ADDRESS", ""))
 
-    def _headers(self) -> dict[str, str]:
+    def _headers(self, address: str) -> dict[str, str]:
         settings, headers = self._settings, {}
         for header in settings.prometheus_header or ():
             cut = min((index for index in (header.find("="), header.find(":")) if index > 0), default=0)
@@ -49,19 +70,26 @@ class Stores:
             raise GpuledgerError(f"cannot read {error.filename}: {error.strerror}") from error
         if token and not token.isprintable():
             raise GpuledgerError("the Prometheus token must be one line")
+        if self._arena and not (token or settings.prometheus or discovery.names_a_service(address)):
+            token = self._arena.token_for(address)
         return headers | ({"Authorization": f"Bearer {token}"} if token else {})
 
     @cached_property
     def _named(self) -> Prometheus:
         client = self._client() if discovery.names_a_service(self.address) else None
         return Prometheus(
-            discovery.service_at(self.address, client, 9090, self._headers(), self._settings.prometheus_ca)
+            discovery.service_at(self.address, client, 9090, self._headers(self.address), self._settings.prometheus_ca)
         )
+
+    def _of_arena(self) -> Iterator[_ArenasService]:
+        """It may hold only Arena's own series, so it is asked like a Service that was found, and after those."""
+        if self._arena and not self._settings.reader and (address := self._arena.prometheus_address):
+            yield _ArenasService(Endpoint(address, self._headers(address), self._settings.prometheus_ca), self._arena)
 
     @cached_property
     def _search(self) -> discovery.PrometheusSearch | None:
         client = self._client()
-        return discovery.PrometheusSearch(client) if client else None
+        return discovery.PrometheusSearch(client, self._of_arena()) if client else None
 
     def holding(self, *kinds: SourceKind, or_once_did: bool = False) -> Prometheus | None:
         """One that was named is taken to hold everything."""
@@ -69,7 +97,10 @@ class Stores:
             return self._named
         if (search := self._search) is None:
             return None
-        return search.holding(kinds) or (search.once_holding(kinds) if or_once_did else None)
+        found = search.holding(kinds) or (search.once_holding(kinds) if or_once_did else None)
+        if self._arena and found and isinstance(found.service, _ArenasService):
+            self._arena.note(f"The Prometheus is that of {self._arena.path}; --prometheus chooses another.")
+        return found
 
     def answering(self) -> Prometheus | None:
         if self.address:

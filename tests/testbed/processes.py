@@ -40,7 +40,12 @@ def environment(**more):
     """Outside the lab, no command may find the developer's own cluster or Prometheus."""
     hidden = ("GPULEDGER_", "KUBERNETES_", "PROMETHEUS_", "NO_COLOR", "FORCE_COLOR")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    return kept | ({} if "LAB" in kept else {"KUBECONFIG": os.devnull}) | {"no_proxy": "*"} | more
+    return (
+        kept
+        | ({} if "LAB" in kept else {"KUBECONFIG": os.devnull})
+        | {"no_proxy": "*", "ARENA_CONFIG": os.devnull}
+        | more
+    )
 
 
 def run(command, *arguments, stdin=None, **variables):

@@ -29,6 +29,7 @@ def cli(monkeypatch, capsys):
     for name in [name for name in os.environ if name.startswith(("GPULEDGER_", "PROMETHEUS_", "KUBERNETES_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", os.devnull)
+    monkeypatch.setenv("ARENA_CONFIG", os.devnull)
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["gpuledger", *map(str, arguments)])
