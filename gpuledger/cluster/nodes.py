@@ -28,7 +28,8 @@ class NodeView:
     @property
     def role(self) -> str:
         prefix = "node-role.kubernetes.io/"
-        return ",".join(sorted(key.removeprefix(prefix) for key in self.meta.labels if key.startswith(prefix)))
+        roles = {key.removeprefix(prefix) for key in self.meta.labels if key.startswith(prefix)}
+        return ",".join(sorted((roles | {self.meta.label("kubernetes.io/role")}) - {""}))
 
     @property
     def slots(self) -> int:

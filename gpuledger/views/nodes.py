@@ -76,13 +76,13 @@ class NodeRow:
             lacks_holdings=self.lacks_holdings,
             video=sum(max(card.encoder or 0, card.decoder or 0) for card in self.cards),
             sources=frozenset(each.source for records in (self.cards, self.uses) for each in records),
-            lacks_memory=any(card.memory is None and card.source is not SourceKind.READER for card in self.cards),
+            lacks_memory=any(card.memory is None for card in self.cards),
         )
 
     @property
     def memory_total(self) -> float | None:
         """The exporter gives the size of each MIG instance, and seldom that of their card."""
-        is_short = self.lacks_cards or any(card.memory is not None and card.memory_total is None for card in self.cards)
+        is_short = self.lacks_cards or any(card.memory_total is None for card in self.cards)
         return None if is_short else total(card.memory_total for card in self.cards)
 
 

@@ -53,6 +53,12 @@ def _gpu_metrics(uses: Sequence[Use], cards: Cards) -> dict[str, object]:
     return metrics
 
 
+def _pod_age(pod: PodView, now: float) -> float:
+    """As in Arena: how long it has waited, and once it runs, how long it has run."""
+    since = pod.created if pod.phase == "Pending" else pod.running_since or pod.started or pod.created
+    return max((pod.finished or now) - since, 0) if since else 0
+
+
 def _instance_data(instance: JobInstance, chief: PodView | None, cards: Cards, now: float) -> dict[str, object]:
     pod = instance.pod
     is_placed = pod is not None and pod.phase != "Pending"
@@ -61,7 +67,7 @@ def _instance_data(instance: JobInstance, chief: PodView | None, cards: Cards, n
         "ip": pod.ip if pod else "",
         "status": pod.status if pod else "Running",
         "name": instance.name,
-        "age": f"{now - pod.created:.0f}s" if pod and pod.created else "0s",
+        "age": f"{_pod_age(pod, now) if pod else 0:.0f}s",
         "node": node,
         "nodeIP": pod.node_ip if pod and is_placed else NA,
         "chief": pod is not None and pod is chief,
@@ -187,7 +193,7 @@ def _detail_blocks(job: JobRow, cards: Cards, only: str | None, now: float, bars
         "Queue": job.queue and formatting.queue(job.queue, job.queue_is_only_requested).text,
         "User": job.user,
     }
-    yield from (f"{key + ':':<12} {value}" for key, value in header.items() if value)
+    yield from (f"{key + ':':<12} {value}" for key, value in header.items() if value or key == "EndTime")
     yield from ("", "Instances:", instance_table(job, cards, only, bars), "", "GPUs:")
     allocated, requested = formatting.count(job.allocated).text, formatting.count(job.requested).text
     yield f"  Allocated/Requested GPUs of Job: {allocated}/{requested}"

@@ -105,13 +105,26 @@ def _node_list_blocks(rows: Sequence[NodeRow], sums: Figures, bars: bool) -> Ite
     yield from _node_totals(rows, sums)
 
 
+def _allocated_memory(row: CardRow) -> float | None:
+    return total(use.memory_held for use in row.uses) if row.uses or row.is_partial else 0
+
+
+def _memory_lines(row: NodeRow, cards: Sequence[CardRow]) -> Iterator[str]:
+    allocated = list(map(_allocated_memory, cards))
+    is_short = row.lacks_cards or row.lacks_holdings or None in allocated
+    is_short |= any(use.memory_held is None for use in row.uses)
+    held = Figures(memory=total(allocated), lacks_memory=is_short)
+    yield f"  Total GPU Memory: {formatting.gib(row.memory_total).text}"
+    yield f"  Allocated GPU Memory: {formatting.memory(held).text}"
+    yield f"  Used GPU Memory: {formatting.memory(row.figures).text}"
+
+
 def _device_table(cards: Sequence[CardRow], bars: bool) -> Table:
     titles = ("INDEX", "MEMORY(Total)", "MEMORY(Allocated)", "MEMORY(Used)", "DUTY_CYCLE", "HELD", "SHARERS")
     table = bar_table(list(map(number, titles)), bars, "BUSY")
     for each in cards:
         card: CardUse = each.card
-        allocated = total(use.memory_held for use in each.uses) if each.uses or each.is_partial else 0
-        memory = map(formatting.gib, (card.memory_total, allocated, card.memory))
+        memory = map(formatting.gib, (card.memory_total, _allocated_memory(each), card.memory))
         held = formatting.held(Figures(each.held, lacks_holdings=each.is_partial))
         figures = (formatting.card_busy(card), held, f"{len(each.uses)}{'+' * each.is_partial}")
         add_row(table, formatting.count(card.index), *memory, *figures, formatting.bar(card.busy, 1))
@@ -155,6 +168,7 @@ def _node_detail_blocks(
             )
             yield f"  Allocated GPUs: {formatting.count(row.allocated).text}"
             yield f"  Unhealthy GPUs: {formatting.count(row.node.unhealthy if row.node else None).text}"
+            yield from _memory_lines(row, own)
             yield f"  Cards' worth held: {formatting.held(figures).text}, busy: {formatting.busy(figures).text}"
         yield "-" * 80
     yield from _node_totals(rows, sums)
