@@ -10,7 +10,7 @@ from benchmarks import admission, archive, audit, commands, exporter, reader, re
 ALL = (
     *(admission.throughput, admission.large_caches, reader.cost, reader.churn),
     *(report.month, exporter.exporter_week, archive.archived_month, audit.audit_day),
-    *(commands.help_text, commands.top_job),
+    *(commands.help_text, commands.explain_pods, commands.top_job),
 )
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 

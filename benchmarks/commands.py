@@ -10,6 +10,7 @@ from statistics import median
 from benchmarks.measure import Result, create_all
 from gpuledger.workloads.kinds import JOB_KINDS, POD
 from tests.testbed.kube import install_crd, namespace
+from tests.testbed.manifests import POD as POD_MANIFEST
 from tests.testbed.objects import container, kubeflow_job, kubeflow_pod
 from tests.testbed.processes import BIN
 
@@ -38,6 +39,17 @@ def help_text(folder: Path) -> Iterator[Result]:
     yield Result(
         "`gpuledger --help`, to `import typer`", f"{own * 1000:.0f} ms and {bare * 1000:.0f} ms", own / bare, "x", 2
     )
+
+
+def explain_pods(folder: Path) -> Iterator[Result]:
+    """The whole command, on pods that it counts and on pods that it refuses."""
+    for what, pod, status in (("good", POD_MANIFEST, 0), ("bad", POD_MANIFEST.replace("gpu: 1", "gpu: 0.5"), 1)):
+        commands: list[list[str | Path]] = []
+        for count in (1500, 150):
+            (file := folder / f"{count}.yaml").write_text("---\n".join([pod] * count))
+            commands.append(["sh", "-c", f'"$0" explain -f "$1"; [ $? = {status} ]', BIN / "gpuledger", file])
+        (many, _), (few, _) = in_turn(7, *commands)
+        yield Result(f"`explain` of 1,500 {what} pods, to 150", f"{many:.2f} s and {few:.2f} s", many / few, "x", 10)
 
 
 def top_job(folder: Path) -> Iterator[Result]:

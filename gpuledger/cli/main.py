@@ -187,11 +187,12 @@ def _explain(
     output: Annotated[
         str, option("--output", "-o", help="Format.", **choice("table", "json", "yaml", "csv"))
     ] = "table",
+    strict: Annotated[bool, option("--strict", help="Exit 1 on a warning, or a total that is not known.")] = False,
 ) -> None:
     """What a manifest will ask for. Needs no cluster."""
     from gpuledger.cli import explain_command
 
-    raise typer.Exit(explain_command.run(files, namespace, names, output))
+    raise typer.Exit(explain_command.run(files, namespace, names, output, strict))
 
 
 @app.command("doctor")

@@ -26,6 +26,7 @@ class Role(NamedTuple):
     name: str
     replicas: int
     request: PodRequest | None
+    doubt: str = ""  # why its pods may ask for more
 
     @property
     def devices_each(self) -> int | None:
@@ -43,17 +44,22 @@ class Job:
     user: str
     priority_class: str
     roles: list[Role]
+    read_as: JobKind | None = None  # where that may be a kind that no framework declares
 
     @property
     def devices(self) -> int | None:
         """The job's total; None where a part of it is not known."""
+        is_known = all(role.devices_each is not None for role in self.roles if role.replicas)
+        return self.known_devices if is_known else None
+
+    @property
+    def known_devices(self) -> int:
+        """The total of the parts that are known."""
         own: list[int] = []
         named: list[tuple[Hashable, int]] = []
         for role in self.roles:
-            if role.replicas == 0:
+            if role.replicas == 0 or role.request is None:
                 continue
-            if role.request is None or role.devices_each is None:
-                return None
             uses = [(ask.named_claim(self.meta.namespace), ask.devices or 0) for ask in role.request.asks]
             own.append(role.replicas * sum(devices for claim, devices in uses if not claim))
             named += [(claim, devices) for claim, devices in uses if claim]
@@ -61,8 +67,12 @@ class Job:
         return combine([0, *own]) + devices_in_all(named)
 
     @property
+    def declared(self) -> JobKind:
+        return self.read_as or declared_kind(self.kind)
+
+    @property
     def runs_in_steps(self) -> bool:
-        return declared_kind(self.kind).runs_in_steps
+        return self.declared.runs_in_steps
 
 
 def _scheduler_and_queue(kind: JobKind, spec: Json, meta: Meta, pod_spec: Json, pod: Meta) -> tuple[str, str]:
@@ -85,18 +95,29 @@ def _pod_as_job(pod: Json, meta: Meta, lookup: Lookup, nodes: NodePool, conventi
     return Job(who.kind, who.job, meta, who.scheduler, who.queue, who.app_id, who.user, priority_class, roles)
 
 
+def job_kind_of(obj: Json) -> JobKind | None:
+    return _BY_API.get((api_group(obj), text(obj, "kind")))
+
+
+def templates_of(kind: JobKind, obj: Json, lookup: Lookup) -> list[Template]:
+    """One for each of the job's roles, in their order."""
+    return list(kind.templates(mapping(obj, "spec"), Meta.of(obj), lookup)) if kind.templates else []
+
+
 def describe_job(obj: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> Job | None:
     """None for an object that makes no pods. Raises InvalidObjectError for a count that is not one."""
-    meta, spec = Meta.of(obj), mapping(obj, "spec")
     if POD.is_of(obj):
-        return _pod_as_job(obj, meta, lookup, nodes, conventions)
-    kind = _BY_API.get((api_group(obj), text(obj, "kind")))
-    if kind is None:
-        return None
+        return _pod_as_job(obj, Meta.of(obj), lookup, nodes, conventions)
+    kind = job_kind_of(obj)
+    return describe_as(kind, obj, lookup, nodes, conventions) if kind else None
+
+
+def describe_as(kind: JobKind, obj: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> Job:
+    meta, spec = Meta.of(obj), mapping(obj, "spec")
     shown_kind = kind.named_by(meta) if kind.named_by else kind.name
-    job = Job(shown_kind, meta.display_name, meta, "", "", "", meta.annotation(USER_ANNOTATION), "", [])
+    job = Job(shown_kind, meta.display_name, meta, "", "", "", meta.annotation(USER_ANNOTATION), "", [], kind)
     parents = [meta, Meta.of(mapping(spec, "jobTemplate"))]
-    templates = list(kind.templates(spec, meta, lookup)) if kind.templates else []
+    templates = templates_of(kind, obj, lookup)
     for template in templates or [Template("", 0, None)]:
         pod, pod_spec = Meta.of(template.pod or {}, meta.namespace), mapping(template.pod, "spec")
         scheduler, queue = _scheduler_and_queue(kind, spec, meta, pod_spec, pod)
@@ -109,7 +130,7 @@ def describe_job(obj: Json, lookup: Lookup, nodes: NodePool, conventions: Conven
         if templates:
             is_whole = template.pod is not None and (mappings(pod_spec, "containers") or kind.adds_containers)
             request = gpu_request(pod, pod_spec, lookup, nodes, conventions) if is_whole else None
-            job.roles.append(Role(template.role, template.replicas, request))
+            job.roles.append(Role(template.role, template.replicas, request, template.doubt))
     return job
 
 

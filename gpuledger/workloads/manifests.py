@@ -1,5 +1,6 @@
 """Kubernetes objects from files as people save them."""
 
+import bisect
 import codecs
 import json
 import re
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from gpuledger.errors import GpuledgerError
+from gpuledger.workloads.keys import Key, fields_in, json_decoder, line_of_key, yaml_value
 from gpuledger.workloads.objects import Json, text
 
 MAX_BYTES = 64 * 1024 * 1024
@@ -38,6 +40,12 @@ class Document(NamedTuple):
     obj: Json
     line: int
 
+    def line_of(self, key: str, value: object) -> int:
+        """Where this very key stands, or else one like it with this value. 0 if there is none."""
+        alike = [(each, item) for each, item in fields_in(self.obj) if each == key]
+        found = [each for each, _ in alike if each is key] or [each for each, item in alike if item == value]
+        return line_of_key(found[0], self.line) if found else 0
+
 
 class Manifest(NamedTuple):
     name: str
@@ -45,27 +53,13 @@ class Manifest(NamedTuple):
     documents: list[Document]
 
     def line_of(self, key: str, value: object, start: int) -> int:
-        """Where a field stands, as nearly as a search from its object's first line can tell."""
-        pattern = re.compile(rf"""(?<![\w./-]){re.escape(key)}["']?\s*:(.*)""")
-        found = [
-            (number, match[1])
-            for number, line in enumerate(self.lines[start - 1 :], start)
-            if (match := pattern.search(line))
-        ]
-        return next((number for number, rest in found if str(value) in rest), found[0][0] if found else start)
+        """Where a field of the object at line `start` stands."""
+        position = bisect.bisect_right(self.documents, start, key=lambda document: document.line)
+        return (position and self.documents[position - 1].line_of(key, value)) or start
 
 
 class _Loader(_BaseLoader):  # type: ignore[misc]
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """YAML lets the last of two equal keys win, which hides a forgotten `---`."""
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"the key {key.value!r:.40} appears twice; is a `---` missing?"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+    pass
 
 
 # Kubernetes reads both as text.
@@ -121,7 +115,7 @@ def _yaml_values(name: str, content: str) -> Iterator[tuple[object, int]]:
         while loader.check_node():
             node = loader.get_node()
             line = node.start_mark.line + 1
-            yield loader.construct_document(node), line
+            yield yaml_value(node, loader), line
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else line
@@ -135,9 +129,18 @@ def _yaml_values(name: str, content: str) -> Iterator[tuple[object, int]]:
         raise ManifestError(name, line, "a value does not fit its type") from error
 
 
+def _check_depth(name: str, line: int, value: object) -> None:
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        inside = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [item for items in inside for item in items]
+    if level:
+        raise ManifestError(name, line, f"it is nested more than {_MAX_DEPTH} levels deep")
+
+
 def _json_values(name: str, content: str) -> list[tuple[object, int]]:
     """One value, or several in a row, as `jq` and `kubectl get -w` print them."""
-    decoder, values, line, position, space = json.JSONDecoder(), [], 1, 0, re.compile(r"\s*")
+    decoder, values, line, position, space = json_decoder(content), [], 1, 0, re.compile(r"\s*")
     while (gap := space.match(content, position)) and (start := gap.end()) < len(content):
         line += content.count("\n", position, start)
         try:
@@ -146,23 +149,32 @@ def _json_values(name: str, content: str) -> list[tuple[object, int]]:
             raise ManifestError(name, error.lineno, f"not valid JSON: {error.msg}") from error
         except (RecursionError, ValueError) as error:
             raise ManifestError(name, line, "it is nested too deep, or a number is too long") from error
+        if content.count("{", start, position) + content.count("[", start, position) > _MAX_DEPTH:
+            _check_depth(name, line, value)
         values.append((value, line))
         line += content.count("\n", start, position)
     return values
 
 
-def _objects(name: str, value: object, line: int, inherited: Json, depth: int = 0) -> Iterator[Document]:
-    if depth > _MAX_DEPTH:
-        raise ManifestError(name, line, f"it is nested more than {_MAX_DEPTH} levels deep")
+def _objects(value: object, line: int, inherited: Json) -> Iterator[Document]:
     if isinstance(value, list):
         for item in value:
-            yield from _objects(name, item, line, inherited, depth + 1)
-    elif isinstance(value, dict) and (kind := text(value, "kind")).endswith("List") and "items" in value:
-        # The API's own lists do not repeat the kind on each item.
-        of_items = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
-        yield from _objects(name, value["items"], line, of_items, depth + 1)
+            yield from _objects(item, line, inherited)
     elif isinstance(value, dict):
-        yield Document(inherited | value, line)
+        line = line_of_key(next(iter(value), None), line) if not any(map(_is_repeated, value)) else line
+        if not ((kind := text(value, "kind")).endswith("List") and "items" in value):
+            yield Document(value | {key: item for key, item in inherited.items() if key not in value}, line)
+            return
+        if repeated := dict.fromkeys(filter(_is_repeated, value)):  # all that is left of an earlier List
+            yield Document(repeated, line)
+        # The API's own lists do not repeat the kind on each item.
+        yield from _objects(
+            value["items"], line, {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        )
+
+
+def _is_repeated(key: str) -> bool:
+    return isinstance(key, Key) and bool(key.replaced)
 
 
 def parse_manifest(name: str, data: bytes) -> Manifest:
@@ -170,7 +182,7 @@ def parse_manifest(name: str, data: bytes) -> Manifest:
         raise ManifestError(name, None, f"it is larger than {MAX_BYTES // 2**20} MiB")
     content = _decode(data)
     uncommented = re.sub(r"(?m)^[ \t]*//.*$", "", content)
-    if uncommented.lstrip().startswith(("{", "[")):
+    if re.match(r"\s*(\[|\{(?!\{))", uncommented):
         try:
             values = _json_values(name, uncommented)
         except ManifestError as as_json:
@@ -180,6 +192,4 @@ def parse_manifest(name: str, data: bytes) -> Manifest:
                 raise as_json from None
     else:
         values = list(_yaml_values(name, content))
-    return Manifest(
-        name, content.split("\n"), [each for value, line in values for each in _objects(name, value, line, {})]
-    )
+    return Manifest(name, content.split("\n"), [each for value, line in values for each in _objects(value, line, {})])

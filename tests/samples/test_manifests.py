@@ -62,6 +62,13 @@ def explained():
     return by_file, done.stderr
 
 
+def test_no_public_manifest_or_schema_draws_a_warning(explained):
+    more = [word for name in ("more-manifests", "crds") for word in ("-f", FOLDER.parent / name)]
+    done = run("gpuledger", "explain", "--strict", *more)
+    assert done.returncode == 0, done.stderr
+    assert "warning: " not in explained[1]
+
+
 @pytest.mark.parametrize("file", sorted(FOLDER.rglob("*.yaml")), ids=lambda file: file.name)
 def test_each_file_gives_its_jobs_or_says_why_it_has_none(explained, file):
     by_file, notes = explained

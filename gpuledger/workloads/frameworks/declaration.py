@@ -22,6 +22,8 @@ class Template(NamedTuple):
     role: str
     replicas: int
     pod: Json | None
+    read: tuple[tuple[Json, str], ...] = ()  # the fields, each with its map, from which requests in `pod` were made
+    doubt: str = ""  # why the pod may ask for more than it shows
 
 
 class JobKind(NamedTuple):

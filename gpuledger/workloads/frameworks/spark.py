@@ -26,13 +26,17 @@ def _templates(spec: Json, meta: Meta, lookup: Lookup) -> Iterator[Template]:
     for role, replicas in (("driver", 1), ("executor", executors)):
         part = mapping(spec, role)
         pod_spec = mapping(part, "template", "spec")
-        if gpu := mapping(part, "gpu"):
-            limits = {text(gpu, "name") or WHOLE_GPU: gpu.get("quantity")}
+        gpu, settings, setting = mapping(part, "gpu"), mapping(spec, "sparkConf"), f"spark.{role}.resource.gpu."
+        limits = {text(gpu, "name") or WHOLE_GPU: gpu.get("quantity")} if gpu else {}
+        if not limits and (vendor := text(settings, setting + "vendor")) and setting + "amount" in settings:
+            limits = {f"{vendor}/gpu": settings[setting + "amount"]}
+        if limits:
             pod_spec = pod_spec | {"containers": [{"name": role, "resources": {"limits": limits}}]}
+        read = ((part, "gpu"), (settings, setting + "amount")) if limits else ()
         metadata = {
             key: mapping(part, "template", "metadata", key) | mapping(part, key) for key in ("labels", "annotations")
         }
-        yield Template(role, replicas, {"metadata": metadata, "spec": pod_spec})
+        yield Template(role, replicas, {"metadata": metadata, "spec": pod_spec}, read)
 
 
 SPARK = Framework(

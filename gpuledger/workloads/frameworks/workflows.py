@@ -1,11 +1,11 @@
 """Workflow engines, whose steps are pods: Argo, Kubeflow Pipelines on top of it, and Flyte."""
 
 import re
-from collections.abc import Iterator
 
-from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Member, StatusFields, Template
+from gpuledger.workloads.frameworks import argo_steps
+from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Member, StatusFields
 from gpuledger.workloads.lookup import Kind, Lookup
-from gpuledger.workloads.objects import Json, Meta, mapping, mappings, text
+from gpuledger.workloads.objects import Meta
 
 _WORKFLOW = Kind("argoproj.io", "Workflow", "workflows", ("v1alpha1",))
 
@@ -22,20 +22,6 @@ def _argo(pod: Meta, lookup: Lookup) -> Member | None:
     return Member(workflow_kind(pod), job, re.sub(rf"^{re.escape(job)}(\[\d+\])?\.", "", step))
 
 
-def _argo_steps(spec: Json, meta: Meta, lookup: Lookup) -> Iterator[Template]:
-    if not mappings(spec, "templates"):
-        yield Template(text(spec, "workflowTemplateRef", "name"), 1, None)
-    for step in mappings(spec, "templates"):
-        main = mapping(step, "container") or mapping(step, "script")
-        if containers := [{"name": "main", **main}] if main else mappings(step, "containerSet", "containers"):
-            pod_spec = {
-                "containers": containers + mappings(step, "sidecars"),
-                "initContainers": mappings(step, "initContainers"),
-                "schedulerName": text(step, "schedulerName"),
-            }
-            yield Template(text(step, "name"), 1, {"metadata": mapping(step, "metadata"), "spec": pod_spec})
-
-
 def _flyte(pod: Meta, lookup: Lookup) -> Member | None:
     if pod.owner.kind.lower() not in ("flyteworkflow", "taskaction"):
         return None
@@ -47,7 +33,7 @@ ARGO = Framework(
     distributed=False,
     owner_group=_WORKFLOW.group,
     kinds=(
-        JobKind("Workflow", _WORKFLOW, _argo_steps, named_by=workflow_kind, runs_in_steps=True),
+        JobKind("Workflow", _WORKFLOW, argo_steps.steps, named_by=workflow_kind, runs_in_steps=True),
         JobKind("PipelineRun", stored_as="Workflow", runs_in_steps=True),
     ),
     known_by="The labels of Argo and of Kubeflow Pipelines",

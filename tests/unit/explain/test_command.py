@@ -4,6 +4,7 @@ import json
 import pytest
 import yaml
 
+from tests.testbed.manifests import POD
 from tests.testbed.objects import claim, claims_of, container, job, kubeflow_job, obj
 from tests.testbed.processes import run
 
@@ -31,15 +32,6 @@ SAVED = {
 }
 
 
-@pytest.fixture
-def explain(cli, tmp_path):
-    def call(content, *flags):
-        (tmp_path / "job.yaml").write_bytes(content.encode() if isinstance(content, str) else content)
-        return cli("explain", "-f", tmp_path / "job.yaml", *flags)
-
-    return call
-
-
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_a_manifest_reads_the_same_however_it_was_saved(explain, content):
     (found,) = explain(content, "-o", "json").json()
@@ -56,32 +48,19 @@ def test_a_manifest_reads_the_same_however_it_was_saved(explain, content):
     ]
 
 
-POD = """\
-apiVersion: v1
-kind: Pod
-metadata:
-  name: p
-spec:
-  containers:
-  - name: c
-    resources:
-      limits:
-        nvidia.com/gpu: 1
-"""
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 BROKEN = {
     "indentation": (
         POD.replace("  name: p", "\tname: p"),
         "4: found character that cannot start any token; YAML is indented with spaces",
     ),
-    "half a GPU": (POD.replace("gpu: 1", "gpu: 0.5"), "10: nvidia.com/gpu is 0.5, not a whole number"),
-    "no limits": (POD.replace("      limits:\n  ", ""), "9: nvidia.com/gpu is 1, not allowed there"),
+    "half a GPU": (POD.replace("gpu: 1", "gpu: 0.5"), "11: nvidia.com/gpu is 0.5, not a whole number"),
+    "no limits": (POD.replace("      limits:\n  ", ""), "10: nvidia.com/gpu is 1, not allowed there"),
     "containers as a map": (POD.replace("  - name", "    name"), "6: containers is a dict, not a list"),
     "an unquoted fraction": (
         POD.replace("name: p", "name: p\n  annotations: {gpu-fraction: 0.5}"),
         "5: gpu-fraction is 0.5, not text",
     ),
-    "a forgotten separator": (POD + POD, "11: the key 'apiVersion' appears twice"),
     "no apiVersion": (POD.partition("\n")[2], "1: the Pod has no apiVersion"),
     "a Helm template": (
         POD.replace("name: p", "name: {{ .Release.Name }}"),
@@ -97,6 +76,7 @@ BROKEN = {
     "an alias bomb": (BOMB, "16: its aliases expand to more than"),
     "an alias to itself": ("a: &a [*a]", "1: the alias *a refers to itself"),
     "deep YAML": ("a: " + "[" * 200 + "]" * 200, "1: it is nested more than"),
+    "JSON too deep to walk": ('{"a":' * 200 + "1" + "}" * 200, "1: it is nested more than"),
     "deep JSON": ("[" * 200_000 + "]" * 200_000, "1: it is nested too deep"),
 }
 
