@@ -4,11 +4,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import admission, archive, audit, commands, exporter, reader, report
+from benchmarks import admission, archive, audit, burst, commands, exporter, reader, report
 
 # `top_job` is last, since it leaves 10,000 pods behind.
 ALL = (
-    *(admission.throughput, admission.large_caches, reader.cost, reader.churn),
+    *(admission.throughput, admission.large_caches, burst.new_jobs, reader.cost, reader.churn),
     *(report.month, exporter.exporter_week, archive.archived_month, audit.audit_day),
     *(commands.help_text, commands.explain_pods, commands.top_job),
 )

@@ -91,3 +91,17 @@ def test_a_time_sliced_tfjob_and_two_gangs_get_each_containers_own_figure_from_b
     rows = {row["name"]: row for row in bed.json("top", "job", "-A")}
     assert [rows[name]["heldGPUs"] for name in ("tf-smoke-gpu", "tf-gang", "with-sidecar")] == [0.5] * 3
     assert rows["tf-gang"]["reservedGPUs"] == 1
+
+
+@pytest.mark.usefixtures("with_sidecars")
+def test_a_placeholder_is_booked_to_the_job_and_user_of_a_pod_that_is_on_no_node(bed):
+    waiting = submitted("3-admission-controller", "autogang-cshwh")
+    del waiting["spec"]["nodeName"]
+    waiting = create(waiting)
+    placeholder = submitted("3-admission-controller", "tg-yunikorn-team-a-autogen-tg-ieoo3nlocu")
+    placeholder["metadata"]["ownerReferences"] = [owner_of(waiting) | {"controller": False}]
+    bed.start(placeholder)
+    own = {"role": "placeholder", "job_name": "autogang-cshwh", "job_kind": "Pod", "user": "bob"}
+    assert eventually(lambda: bed.metrics().total("container_gpu_held_seconds_total", **own), 60, 1) > 0
+    (row,) = bed.json("top", "job", "-n", "team-a")
+    assert (row["name"], row["user"], row["reservedGPUs"]) == ("autogang-cshwh", "bob", 1)

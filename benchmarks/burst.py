@@ -1,0 +1,51 @@
+"""Many new jobs at once, before the webhook's caches have them."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+
+from benchmarks.measure import Result
+from gpuledger.workloads.objects import Json
+from tests.testbed.api import api_of, kubeconfig, serving
+from tests.testbed.objects import obj, ours, owner_of, pod, stored
+from tests.testbed.webhook import issue, served
+
+JOBS, PODS_EACH, ROUNDS = 100, 2, 10
+LATENCY = 0.05
+
+
+def _job(name: str) -> Json:
+    labels, annotations = {"kueue.x-k8s.io/queue-name": "q"}, {"gpuledger.io/user": "ana"}
+    return stored(obj("batch/v1", "Job", name, labels=labels, annotations=annotations))
+
+
+def new_jobs(folder: Path) -> Iterator[Result]:
+    """The stand-in's lists are empty and its watches silent, so every job takes a direct read."""
+    over, jobs, empty = threading.Event(), {}, api_of([])
+
+    def answer(request: BaseHTTPRequestHandler) -> tuple[int, object]:
+        if "watch=" in request.path:
+            over.wait()
+        time.sleep(LATENCY)
+        name = request.path.rpartition("/")[2]
+        return (200, json.dumps(jobs[name]).encode()) if name in jobs else empty(request)
+
+    with (
+        serving(answer) as url,
+        served(issue(folder), f"--kubeconfig={kubeconfig(folder / 'kubeconfig', url)}") as webhook,
+        ThreadPoolExecutor(JOBS * PODS_EACH) as pool,
+    ):
+        lost = 0
+        for turn in range(ROUNDS):
+            jobs |= (new := {name: _job(name) for name in (f"job-{turn}-{number}" for number in range(JOBS))})
+            pods = [pod(owned_by=owner_of(job)) for job in new.values()] * PODS_EACH
+            written = map(ours, pool.map(webhook.admit, pods))
+            lost += sum((each.get("queue"), each.get("user")) != ("q", "ana") for each in written)
+        seconds = webhook.metrics().value("webhook_review_duration_seconds_sum") / (ROUNDS * len(pods))
+        over.set()
+    what = f"Pods that lose their queue or user, of {JOBS} new jobs at once with an API server that takes 50 ms"
+    yield Result(what, f"of {ROUNDS * len(pods):,}; a review takes {seconds * 1000:.0f} ms on average", lost, "", 0)
