@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuledger.explain.mentions import Mention, path_text
-from gpuledger.explain.reasons import Reason, Weight
+from gpuledger.explain.reasons import Weight, WhyNot
 from gpuledger.workloads.jobs import Job
 from gpuledger.workloads.keys import Key, fields_in, line_of_key
 from gpuledger.workloads.manifests import Document, Manifest
@@ -56,7 +56,7 @@ class FileObject(NamedTuple):
     def at(self, key: object, cause: str, weight: Weight = Weight.MISTAKE) -> Remark:
         return Remark(self.manifest.name, line_of_key(key, self.document.line), cause, weight)
 
-    def uncounted(self, mention: Mention, reason: Reason) -> Remark:
+    def uncounted(self, mention: Mention, reason: WhyNot) -> Remark:
         line = line_of_key(mention.key, self.document.line)
         if mention.lines_down is not None:  # only a literal block keeps its lines
             below = line + 1 + mention.lines_down

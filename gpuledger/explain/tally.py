@@ -8,7 +8,7 @@ from gpuledger.explain.counted import RecordingLookup, RoleReading, claims_no_gp
 from gpuledger.explain.findings import ExplainedJob, FileObject, Remark
 from gpuledger.explain.mentions import Mention, is_parameter, mentions
 from gpuledger.explain.other_kinds import kind_by_shape, other_kind
-from gpuledger.explain.reasons import Reason, Weight
+from gpuledger.explain.reasons import Weight, WhyNot
 from gpuledger.explain.spelling import misspelt_kind
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.frameworks.declaration import JobKind, Template
@@ -16,7 +16,7 @@ from gpuledger.workloads.jobs import Job, describe_as, describe_job, job_kind_of
 from gpuledger.workloads.kinds import POD, KnownObjects, Lookup
 from gpuledger.workloads.manifests import Manifest, ManifestError
 from gpuledger.workloads.nodes import NO_NODES
-from gpuledger.workloads.objects import Meta, mapping, text
+from gpuledger.workloads.objects import Meta, mapping, mappings, text
 from gpuledger.workloads.quantity import InvalidObjectError
 from gpuledger.workloads.sharing import looks_like_gpu
 
@@ -45,13 +45,14 @@ class Tally:
         """Raises ManifestError for a job that cannot be read at all."""
         obj, found = source.obj, self._mentions[id(source.obj)]
         if slip := misspelt_kind(obj):
-            lost = [source.uncounted(each, Reason("", Weight.MISTAKE)) for each in found[:3]]
+            lost = [source.uncounted(each, WhyNot("", Weight.MISTAKE)) for each in found[:3]]
             also = ", ".join(f"{each.resource} on line {each.line}" for each in lost)
             raise ManifestError(
                 source.manifest.name, source.document.line, slip + f" (not counted: {also})" * bool(also)
             )
         kind = job_kind_of(obj) or other_kind(obj)
-        if kind is None and found and not reasons.is_template(text(obj, "kind")):
+        has_claims = bool(mappings(obj, "spec", "template", "spec", "resourceClaims"))
+        if kind is None and (found or has_claims) and not reasons.is_template(text(obj, "kind")):
             kind = kind_by_shape(obj)
         if kind is None and not POD.is_of(obj):
             return None
@@ -118,7 +119,7 @@ class Tally:
                 self._counted.add(id(mention))
                 if any(role.replicas for role in takers) or not is_own:
                     continue
-                reason = Reason(f"{takers[0].name or 'it'} has 0 replicas", Weight.HARMLESS)
+                reason = WhyNot(f"{takers[0].name or 'it'} has 0 replicas", Weight.HARMLESS)
             elif is_own and not within and result.job.read_as and not result.job.read_as.api:
                 reason = reasons.elsewhere(mention, source.obj)
             elif is_own:
@@ -131,9 +132,9 @@ class Tally:
         if not is_own:
             result.findings += [source.at(*fault) for fault in shape.count_faults(source.obj, found)]
 
-    def _finding(self, source: FileObject, mention: Mention, reason: Reason) -> Remark:
+    def _finding(self, source: FileObject, mention: Mention, reason: WhyNot) -> Remark:
         if mention.overwritten_by is not None and source.has_lost_an_object:
-            reason = Reason("the next object overwrites this one; is a `---` missing?", Weight.MISTAKE)
+            reason = WhyNot("the next object overwrites this one; is a `---` missing?", Weight.MISTAKE)
         return source.uncounted(mention, reason)
 
     def left_over(self, source: FileObject) -> list[Remark]:

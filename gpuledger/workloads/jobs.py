@@ -124,7 +124,8 @@ def describe_as(kind: JobKind, obj: Json, lookup: Lookup, nodes: NodePool, conve
         placed = placement(pod, pod_spec | {"schedulerName": scheduler}, parents, lookup, conventions)
         job.name = pod.label(*conventions.job_labels) or job.name
         job.scheduler = job.scheduler or scheduler
-        job.queue = job.queue or queue or placed.queue
+        is_by_group = scheduler == KAI and placed.gang  # a PodGroup's queue wins over a label
+        job.queue = job.queue or (placed.queue if is_by_group else "") or queue or placed.queue
         job.app_id = job.app_id or placed.app_id or meta.label(yunikorn.APP_ID_KEY)
         job.priority_class = job.priority_class or text(pod_spec, "priorityClassName")
         if templates:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.testbed.cases import job_object, spark, workflow
-from tests.testbed.objects import GPU, container, deployment, obj, template
+from tests.testbed.objects import GPU, claim, claims_of, container, deployment, obj, template
 
 ARGO, KSERVE = "argoproj.io/v1alpha1", "serving.kserve.io/v1beta1"
 TWO = template(container(gpus=2))
@@ -36,6 +36,7 @@ CLIQUES = {
     "podCliqueScalingGroups": [{"cliqueNames": ["b"], "replicas": 2}],
 }
 SETTINGS = {"spark.executor.resource.gpu.amount": "2", "spark.executor.resource.gpu.vendor": "nvidia.com"}
+CLAIM = claim("t", is_template=True)
 TOTALS = {
     "a parameter's default": ([workflow(FIT)], 1),
     "the largest of its callers' arguments": ([workflow(FIT, calling("2", "8", "4"), entrypoint="all")], 8),
@@ -76,6 +77,10 @@ TOTALS = {
     "KServe on several nodes": ([predictor(model=container(gpus=1), workerSpec={"pipelineParallelSize": 2})], None),
     "Grove": ([job_object("grove.io/v1alpha1", "PodCliqueSet", replicas=2, template=CLIQUES)], 36),
     "replicas of a template": ([job_object("acme.io/v1", "CloneSet", replicas=3, template=TWO)], 6),
+    "replicas with a claim": (
+        [job_object("acme.io/v1", "CloneSet", replicas=3, template=template(resourceClaims=claims_of(CLAIM))), CLAIM],
+        3,
+    ),
     "replica specs": ([job_object("acme.io/v1", "MXJob", mxReplicaSpecs={"W": {"replicas": 2, "template": TWO}})], 4),
     "a template and no count": ([job_object("acme.io/v1", "Sweep", trials=9, template=TWO)], None),
     "a second template": ([job_object("acme.io/v1", "Pair", replicas=3, template=TWO, templates=[TWO])], None),
