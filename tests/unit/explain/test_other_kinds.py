@@ -78,7 +78,12 @@ TOTALS = {
     "Grove": ([job_object("grove.io/v1alpha1", "PodCliqueSet", replicas=2, template=CLIQUES)], 36),
     "replicas of a template": ([job_object("acme.io/v1", "CloneSet", replicas=3, template=TWO)], 6),
     "replicas with a claim": (
-        [job_object("acme.io/v1", "CloneSet", replicas=3, template=template(resourceClaims=claims_of(CLAIM))), CLAIM],
+        [
+            job_object(
+                "acme.io/v1", "CloneSet", replicas=3, template=template(container(), resourceClaims=claims_of(CLAIM))
+            ),
+            CLAIM,
+        ],
         3,
     ),
     "replica specs": ([job_object("acme.io/v1", "MXJob", mxReplicaSpecs={"W": {"replicas": 2, "template": TWO}})], 4),

@@ -21,6 +21,7 @@ MISTAKES = REFUSED | LOST
         ("argo-podspecpatch", 4, ""),
         ("compute-domain", 8, ""),
         ("inference-service", 2, ""),
+        ("kai-podgroup-queue", 1, "vision"),
         ("own-device-class", 2, ""),
     ],
 )
@@ -28,6 +29,11 @@ def test_the_captured_manifests_get_their_right_answers(cli, name, total, queue)
     shown = cli("explain", "-f", CAPTURES / f"failing/explain-{name}.yaml", "-o", "json", "--strict")
     assert [(each["requestGPUs"], each["queue"]) for each in shown.json()] == [(total, queue)]
     assert (shown.status, shown.err) == (0, "")
+
+
+def test_the_queue_of_kais_pod_group_wins_over_a_label(explain):
+    content = (CAPTURES / "failing/explain-kai-podgroup-queue.yaml").read_text()
+    assert "queue vision" in explain(content.replace("name: fit,", "name: fit, labels: {kai.scheduler/queue: a},")).out
 
 
 @pytest.mark.parametrize(("content", "message"), MISTAKES.values(), ids=MISTAKES)
