@@ -81,8 +81,9 @@ class SceneBuilder:
         claims = _Claims(pod, facts.claims)
         namespace = pod.meta.namespace
         known_claims = [(namespace, name, pod.meta.uid) in facts.claims for name in pod.claim_names.values()]
-        inputs = (facts.queues.get(pod.application_ids), *known_claims)
         earlier = self._tenants.get(pod.node_uid)
+        # A pod keeps its queue when YuniKorn has forgotten its application, or has given the id to another.
+        inputs = ((earlier and earlier.inputs[0]) or facts.queues.get(pod.application_ids), *known_claims)
         if earlier and (earlier.pod is pod and earlier.inputs == inputs):
             return earlier
         try:

@@ -79,3 +79,16 @@ def test_an_application_id_stays_one_segment_of_the_path():
     with yunikorn() as server:
         assert YuniKorn(Endpoint(server.url)).queue_of("../queues?x") is None
         assert server.asked == ["application/..%2Fqueues%3Fx"]
+
+
+def test_a_pod_keeps_its_queue_for_its_last_seconds_when_yunikorn_has_forgotten_it(node, scheduler):
+    made = tenant(node, "p")
+    eventually(lambda: queues(node.after(5)) == {("root.c", "confirmed")})
+    scheduler.applications.clear()
+    given, node.kubelet.given = node.kubelet.given, []
+    node.end(next(iter(node._processes)))
+    node.after(10)
+    node.kubelet.given = given
+    assert queues(node.after(10)) == {("root.c", "confirmed")}
+    node.delete(made)
+    assert {each.labels["queue"] for each in node.after(10).find("queue_gpu_held_seconds_total")} == {"root.c"}
