@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from gpuledger.cluster.pod_status import shown_status
 from gpuledger.workloads.annotations import COUNT_KEY, stored_identity
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.frameworks import in_distributed_job
@@ -64,35 +65,6 @@ class PodView:
         return not self.node and not self.is_finished and not self.is_terminating
 
 
-def _reason(container_status: Json) -> str:
-    terminated = mapping(container_status, "state", "terminated")
-    by_code = f"ExitCode:{terminated.get('exitCode')}" if terminated else ""
-    return text(container_status, "state", "waiting", "reason") or text(terminated, "reason") or by_code
-
-
-def _init_status(pod: Json) -> str:
-    inits = mappings(pod, "status", "initContainerStatuses")
-    sidecars = {each.get("name") for each in mappings(pod, "spec", "initContainers") if each.get("restartPolicy")}
-    for done, each in enumerate(inits):
-        if field(each, "state", "terminated", "exitCode") != 0 and not (
-            each.get("name") in sidecars and each.get("started")
-        ):
-            reason = _reason(each)
-            return f"Init:{reason}" if reason not in ("", "PodInitializing") else f"Init:{done}/{len(inits)}"
-    return ""
-
-
-def _status(pod: Json, phase: str) -> str:
-    if field(pod, "metadata", "deletionTimestamp") and phase not in FINISHED_PHASES:
-        return "Terminating"
-    if phase == "Pending" and (initializing := _init_status(pod)):
-        return initializing
-    reason = next(filter(None, map(_reason, mappings(pod, "status", "containerStatuses"))), "")
-    if reason == "Completed" and phase == "Running":
-        reason = ""
-    return reason or text(pod, "status", "reason") or phase
-
-
 def _running_since(status: Json) -> float | None:
     containers = (*mappings(status, "initContainerStatuses"), *mappings(status, "containerStatuses"))
     starts = (timestamp(each, "state", state, "startedAt") for each in containers for state in mapping(each, "state"))
@@ -130,7 +102,7 @@ def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | N
         request,
         devices,
         phase,
-        _status(pod, phase),
+        shown_status(pod),
         field(pod, "metadata", "deletionTimestamp") is not None,
         text(spec, "nodeName"),
         text(status, "hostIP"),
