@@ -51,6 +51,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   # Reaches the sidecars in the tenant's own pods.
   - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [list]}
   - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes], verbs: [list]}
   - {apiGroups: [apps], resources: ["deployments","statefulsets"], verbs: ["list"]}
   - {apiGroups: [argoproj.io], resources: ["workflows"], verbs: ["list"]}
@@ -74,6 +75,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods, nodes, namespaces, services], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [list]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}

@@ -33,9 +33,13 @@ top = typer.Typer(help="Who holds and uses the cards now.", no_args_is_help=True
 app.add_typer(top, name="top")
 
 SortBy = Annotated[str, option("--sort-by", help="Order of the rows.", **choice(*ORDERS))]
-Queue = Annotated[str | None, option("--queue", help="Only this queue and those under it.")]
 # Arena's --gpu-mode also takes a node's type.
 _NODE_TYPES = {"": "", "normal": "n", "gpuexclusive": "e", "gputopology": "t", "gpushare": "s"}
+Queue = Annotated[str | None, option("--queue", help="Only this queue and those under it: NAME or NAMESPACE/NAME.")]
+YuniKornUrl = Annotated[
+    str | None,
+    option("--yunikorn-url", help="YuniKorn's REST API, or NAMESPACE/SERVICE; else discovered.", metavar="URL"),
+]
 
 
 def _print_version(asked: bool) -> None:
@@ -66,12 +70,15 @@ def _top_job(
     ] = None,
     queue: Queue = None,
     sort_by: Annotated[str, option("--sort-by", help="Order of the rows.", **choice(*JOB_ORDERS))] = "requested",
+    yunikorn_url: YuniKornUrl = None,
 ) -> None:
     """One row per job. With a name, one row per container and card."""
     from gpuledger.cli import top_command
     from gpuledger.views.selection import JobFilter
 
-    top_command.jobs(target, names, view, JobFilter(name, instance or None, job_type or None, queue, sort_by))
+    top_command.jobs(
+        target, names, view, JobFilter(name, instance or None, job_type or None, queue, sort_by), yunikorn_url
+    )
 
 
 @top.command("node")
@@ -121,17 +128,15 @@ def _top_queue(
     view: ViewFlags,
     target: TargetFlags,
     names: ConventionFlags,
+    name: Annotated[str | None, typer.Argument(help="The same as --queue.")] = None,
     queue: Queue = None,
-    yunikorn_url: Annotated[
-        str | None,
-        option("--yunikorn-url", help="YuniKorn's REST API, or NAMESPACE/SERVICE; else discovered.", metavar="URL"),
-    ] = None,
+    yunikorn_url: YuniKornUrl = None,
     sort_by: SortBy = "name",
 ) -> None:
     """One row per queue."""
     from gpuledger.cli import top_command
 
-    top_command.queues(target, names, view, queue, yunikorn_url, sort_by)
+    top_command.queues(target, names, view, name or queue, yunikorn_url, sort_by)
 
 
 @app.command("audit")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from gpuledger.cli.flags import ConventionFlags, TargetFlags, ViewFlags, checked
 from gpuledger.cli.render import output
@@ -16,6 +17,7 @@ from gpuledger.cluster.arena_config import ArenaConfig
 from gpuledger.durations import parse_moment
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources import present
+from gpuledger.sources.placements import PlacementSearch
 from gpuledger.sources.present import Present
 from gpuledger.sources.session import Session
 from gpuledger.views.cards import card_rows
@@ -51,15 +53,18 @@ def _show(
         output.show(with_notes(False), view.output)
 
 
-def jobs(target: TargetFlags, names: ConventionFlags, view: ViewFlags, wanted: JobFilter) -> None:
+def jobs(
+    target: TargetFlags, names: ConventionFlags, view: ViewFlags, wanted: JobFilter, yunikorn_url: str | None = None
+) -> None:
     named_namespace, wanted = wanted.unfolded()
+    search = cache(partial(PlacementSearch, address=yunikorn_url))
 
     def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         namespace = named_namespace or session.namespace(all_by_default=False)
         found = present.of_jobs(
-            session, namespace, wanted.name or "", bool(wanted.name) or view.output in _NESTED_FORMS
+            session, namespace, wanted.name or "", bool(wanted.name) or view.output in _NESTED_FORMS, search(session)
         )
-        rows = job_rows(found.inventory, found.uses, found.seen_nodes, may_lack_pods=found.may_lack_pods)
+        rows = job_rows(found.inventory, found.uses, found.seen_nodes, None, found.may_lack_pods, found.placed)
         cards = {(card.node, card.uuid): card for card in found.cards}
         if wanted.name:
             page = job_page(the_job(rows, wanted, namespace), cards, wanted.instance, now, bars)
@@ -111,12 +116,17 @@ def queues(
     yunikorn_url: str | None,
     order: str,
 ) -> None:
+    search = cache(partial(PlacementSearch, address=yunikorn_url))
+
     def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
-        found = present.of_queues(session, yunikorn_url)
-        members = job_rows(found.inventory, found.uses, found.seen_nodes, found.placed, found.may_lack_pods)
-        rows = chosen_queues(
-            queue_rows(members, found.queue_limits, session.conventions, found.may_lack_pods), queue, order
+        found = present.of_queues(session, search(session))
+        members = job_rows(found.inventory, found.uses, found.seen_nodes, None, found.may_lack_pods, found.placed)
+        every = queue_rows(
+            members, found.queue_limits, session.conventions, found.may_lack_pods, found.kueue, found.namespace
         )
-        return queues_page(rows, now, bars), found
+        rows = chosen_queues(every, queue, order)
+        if found.kueue and any(row.backing for row in rows):
+            found.notes += found.kueue.notes
+        return queues_page(rows, now, bars, found.namespace), found
 
     _show(target, names, view, make_page)

@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import orjson
 
+from gpuledger.cluster.applications import Application
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import Fetcher
 from gpuledger.cluster.queues import QueueLimits
@@ -35,10 +36,13 @@ class YuniKorn:
                 return None
             raise
 
+    def applications(self, state: str) -> list[Application]:
+        """Those that are `active`, `completed` or `rejected`."""
+        return list(map(Application.of, mappings(self._get(f"/applications/{state}"))))
+
     def active_queues(self) -> dict[str, str]:
         """The queue of every live application, by application id."""
-        applications = mappings(self._get("/applications/active"))
-        return {text(application, "applicationID"): text(application, "queueName") for application in applications}
+        return {each.id: each.queue for each in self.applications("active")}
 
     def queues(self) -> list[QueueLimits]:
         return list(_flatten(mapping(self._get("/queues"))))

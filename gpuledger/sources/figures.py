@@ -13,7 +13,7 @@ from gpuledger.workloads.frameworks import PLACEHOLDER
 
 Labels = Mapping[str, str]
 
-JOB_LABELS = ("namespace", "job_kind", "job_name", "role", "queue")  # enough to sum by for a list of jobs
+JOB_LABELS = ("namespace", "job_kind", "job_name", "role", "scheduler", "queue")  # to sum by for a list of jobs
 SOURCE_LABEL = "source_kind"  # a `Source` puts it on each sample that is not a node reader's
 
 

@@ -4,13 +4,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gpuledger.cluster.applications import applicants_of
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory
+from gpuledger.cluster.kueue import KueueQueues
 from gpuledger.cluster.nodes import NodeView
 from gpuledger.cluster.queues import QueueLimits
-from gpuledger.cluster.yunikorn import YuniKorn
 from gpuledger.errors import GpuledgerError
-from gpuledger.sources import discovery
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.dcgm.profiling import has_its_devices
 from gpuledger.sources.exporter_source import read_profiling
@@ -25,6 +25,8 @@ from gpuledger.sources.figures import (
     read_cards,
     read_uses,
 )
+from gpuledger.sources.kueue_queues import read_kueue
+from gpuledger.sources.placements import PlacementSearch
 from gpuledger.sources.session import Session
 from gpuledger.sources.unseen import may_hide_pods, without_sidecars
 from gpuledger.wording import not_found, some
@@ -39,7 +41,9 @@ class Present:
     seen_nodes: set[str] = field(default_factory=set)  # all their holders are among `uses`
     nodes: list[NodeView] = field(default_factory=list)
     queue_limits: list[QueueLimits] = field(default_factory=list)
-    placed: Mapping[str, str] = field(default_factory=dict)  # YuniKorn's queue, by application id
+    placed: Mapping[str, str] = field(default_factory=dict)  # YuniKorn's queue, by the UID of a pod or job
+    kueue: KueueQueues | None = None
+    namespace: str = ""  # the only one that was looked at
     readers: Mapping[str, ReaderState] = field(default_factory=dict)
     sources: set[SourceKind] = field(default_factory=set)
     may_lack_pods: bool = False  # a pod may hold a card, and be in neither `inventory` nor `uses`
@@ -58,17 +62,13 @@ def _of_job(inventory: Inventory, name: str) -> dict[str, str]:
     return {"job_name": name} if name and not has_alias else {}
 
 
-def _from_yunikorn(session: Session, address: str | None) -> tuple[list[QueueLimits], dict[str, str], list[str]]:
-    client = session.optional_client
-    found = discovery.find_yunikorn(client) if client and not address else None
-    service = discovery.service_at(address, client, 9080) if address else found
-    if service is None or session.at:
-        return [], {}, []
-    try:
-        yunikorn = YuniKorn(service)
-        return yunikorn.queues(), yunikorn.active_queues(), []
-    except ApiError as error:
-        return [], {}, [f"No limits from YuniKorn: {error}"]
+def _has_job_in_parts(inventory: Inventory, placed: Mapping[str, str]) -> bool:
+    """A job's sums do not show which of its pods, and so which queue, they are of."""
+    running = [pod for pod in inventory.pods if not pod.is_finished and not pod.identity.is_placeholder]
+    wishes = {(pod.job, pod.identity.queue, pod.identity.app_id) for pod in running}
+    queues = {(pod.job, placed[pod.meta.uid]) for pod in running if pod.meta.uid in placed}
+    is_by_series = bool(placed) and not inventory.pods
+    return is_by_series or any(len(each) > len({job for job, *_ in each}) for each in (wishes, queues))
 
 
 def _widest_inventory(session: Session) -> tuple[str, Inventory]:
@@ -124,10 +124,15 @@ def _add_profiling(session: Session, found: Present) -> None:
         found.notes.append(f"No tensor or SM activity: {error}")
 
 
-def of_jobs(session: Session, namespace: str, name: str, in_detail: bool) -> Present:
+def of_jobs(session: Session, namespace: str, name: str, in_detail: bool, search: PlacementSearch) -> Present:
     source, found = _look(session, session.inventory(namespace))
+    applicants = [each for each in applicants_of(found.inventory) if name in ("", each.job[2])]
+    placements = search.of_jobs(applicants, source, _scope(namespace), bool(name))
+    found.placed = placements.queues
+    found.notes += placements.notes
     if source:
-        _add_uses(session, source, found, _scope(namespace) | _of_job(found.inventory, name), in_detail)
+        match = _scope(namespace) | _of_job(found.inventory, name)
+        _add_uses(session, source, found, match, in_detail or _has_job_in_parts(found.inventory, found.placed))
         if found.uses and in_detail:
             on_nodes = {use["node"] for use in found.uses}
             found.cards = read_cards(source, {"node": on_nodes.pop()} if len(on_nodes) == 1 else {})
@@ -174,11 +179,14 @@ def of_cards(session: Session, uuid: str | None, node: str | None) -> Present:
     return found
 
 
-def of_queues(session: Session, yunikorn_url: str | None) -> Present:
+def of_queues(session: Session, search: PlacementSearch) -> Present:
     namespace, inventory = _widest_inventory(session)
     source, found = _look(session, inventory)
-    found.queue_limits, found.placed, yunikorn_notes = _from_yunikorn(session, yunikorn_url)
-    found.notes += yunikorn_notes
+    placements = search.of_queues([each for each in applicants_of(inventory) if each.ended is None])
+    found.namespace, found.queue_limits, found.placed = namespace, placements.limits, placements.queues
+    found.notes += placements.notes
+    if not session.at and (client := session.optional_client):
+        found.kueue = read_kueue(client, namespace, session.conventions)
     if source:
-        _add_uses(session, source, found, _scope(namespace), in_detail=False)
+        _add_uses(session, source, found, _scope(namespace), _has_job_in_parts(inventory, found.placed))
     return found

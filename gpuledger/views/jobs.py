@@ -10,6 +10,7 @@ from gpuledger.cluster.kinship import by_application
 from gpuledger.cluster.pods import JobKey, PodView, devices_of
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Figures, Use, total
+from gpuledger.views.job_queues import shares_of
 from gpuledger.workloads import yunikorn
 from gpuledger.workloads.frameworks import FRAMEWORKS, declared_kind, job_kind_name
 from gpuledger.workloads.quantity import parse_quantity
@@ -35,6 +36,7 @@ class JobRow:
     figures: Figures = field(default_factory=Figures)
     confirmed_queue: str = ""
     unseen: list[PodView] = field(default_factory=list)  # they hold devices that no source has figures for
+    parts: list["JobRow"] = field(default_factory=list)  # one for each queue, where it is in several
 
     @property
     def is_on_cards(self) -> bool:
@@ -98,9 +100,17 @@ class JobRow:
 
     @property
     def queue(self) -> str:
-        of_pods = (pod.identity.queue for pod in (*self.pods, *self.placeholders))
+        """Of a job in several, the one in which it asks for most."""
+        if self.parts:
+            return self.parts[0].queue
+        pods = sorted((*self.pods, *self.placeholders), key=lambda pod: pod.is_finished)
+        of_pods = (pod.identity.queue for pod in pods)
         requested = (*of_pods, self.described.job.queue if self.described else "", *(use["queue"] for use in self.uses))
         return self.confirmed_queue or next(filter(None, requested), "")
+
+    @property
+    def queues(self) -> list[str]:
+        return [part.queue for part in self.parts or [self] if part.queue]
 
     @property
     def queue_is_only_requested(self) -> bool:
@@ -113,7 +123,7 @@ class JobRow:
 
     @property
     def scheduler(self) -> str:
-        return self._of_pods_or_object("scheduler")
+        return self._of_pods_or_object("scheduler") or next((use["scheduler"] for use in self.uses), "")
 
     @property
     def user(self) -> str:
@@ -190,14 +200,32 @@ def _figures(job: JobRow, may_lack_pods: bool) -> Figures:
     return figures
 
 
+def _place(job: JobRow, placed: Mapping[str, str], of_application: str) -> None:
+    shares = shares_of([*job.pods, *job.placeholders], job.uses, placed)
+    if len(shares) > 1:
+        job.parts = [
+            JobRow(job.namespace, job.kind, job.name, None, each.pods, each.placeholders, each.uses) for each in shares
+        ]
+    for part, share in zip(job.parts, shares, strict=False):
+        part.confirmed_queue = share.queue if share.is_confirmed else ""
+    if shares and all(each.is_confirmed for each in shares):
+        job.confirmed_queue = shares[0].queue
+    elif not job.parts:
+        job.confirmed_queue = placed.get(job.uid, of_application)
+
+
 def job_rows(
     inventory: Inventory,
     uses: Sequence[Use] | None,
     nodes_with_metrics: Collection[str] = (),
     yunikorn_queues: Mapping[str, str] | None = None,
     may_lack_pods: bool = False,
+    placed: Mapping[str, str] | None = None,
 ) -> list[JobRow]:
-    """`uses` is None where there are no metrics at all. With `may_lack_pods`, any job may have unseen pods."""
+    """`uses` is None where there are no metrics at all. With `may_lack_pods`, any job may have unseen pods.
+
+    YuniKorn's queues are by application id in `yunikorn_queues`, and by the UID of a pod or job in `placed`.
+    """
     rows: dict[JobKey, JobRow] = {}
 
     def row(key: JobKey) -> JobRow:
@@ -221,12 +249,10 @@ def job_rows(
         row(aliases.get(use.job, use.job)).uses.append(use)
 
     for job in rows.values():
-        confirmed = (
-            use["queue"] for use in job.uses if any(info.get("queue_basis") == "confirmed" for info in use.info)
-        )
-        job.confirmed_queue = next(confirmed, (yunikorn_queues or {}).get(job.app_id, ""))
-        job.unseen = _unseen(job, nodes_with_metrics)
-        job.figures = Figures(lacks_nodes=bool(job.unseen)) if uses is None else _figures(job, may_lack_pods)
+        _place(job, placed or {}, (yunikorn_queues or {}).get(job.app_id, ""))
+        for part in (job, *job.parts):
+            part.unseen = _unseen(part, nodes_with_metrics)
+            part.figures = Figures(lacks_nodes=bool(part.unseen)) if uses is None else _figures(part, may_lack_pods)
     return sorted(rows.values(), key=lambda each: (-(each.requested or 0), each.namespace, each.name, each.kind))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from gpuledger.cluster.queues import QueueId, is_under
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.figures import Figures
 from gpuledger.views.cards import CardRow
@@ -37,12 +38,13 @@ class JobFilter(NamedTuple):
     sort_by: str
 
     def unfolded(self) -> tuple[str | None, "JobFilter"]:
-        """The namespace and the plain filter that KIND/NAME or NAMESPACE/NAME stands for."""
+        """The namespace and the plain filter that KIND/NAME, NAMESPACE/NAME or NAMESPACE/QUEUE stands for."""
         if self.instance and not self.name:
             raise GpuledgerError("--instance needs a job's name")
         *prefixes, name = (self.name or "").split("/")
         job_type = next((each for each in prefixes[-1:] if each.lower() in _TYPES), None)
         namespace = next((each for each in prefixes[:1] if len(prefixes) > 1 or not job_type), None)
+        namespace = namespace or (self.queue or "").rpartition("/")[0] or None
         return namespace, self._replace(name=name, job_type=job_type or self.job_type)
 
 
@@ -53,8 +55,12 @@ def _largest_first(figures: Figures, order: str) -> float:
     return 1 if value is None else -value
 
 
-def _in_queue(queue: str, wanted: str | None) -> bool:
-    return wanted is None or f"{queue}.".startswith(f"{wanted}.")
+def _in_queue(queue: QueueId, wanted: str | None) -> bool:
+    return wanted in (None, queue.name, queue.qualified) or is_under(queue.name, wanted or "")
+
+
+def _has_part_in(job: JobRow, wanted: str | None) -> bool:
+    return any(_in_queue(QueueId(part.queue, job.namespace), wanted) for part in job.parts or [job])
 
 
 def _of_type(rows: list[JobRow], job_type: str | None) -> list[JobRow]:
@@ -83,7 +89,7 @@ def the_job(rows: list[JobRow], wanted: JobFilter, namespace: str) -> JobRow:
 
 
 def chosen_jobs(rows: list[JobRow], wanted: JobFilter) -> list[JobRow]:
-    chosen = (row for row in _of_type(rows, wanted.job_type) if _in_queue(row.queue, wanted.queue))
+    chosen = (row for row in _of_type(rows, wanted.job_type) if _has_part_in(row, wanted.queue))
     return sorted(
         chosen, key=_JOB_ORDERS.get(wanted.sort_by) or (lambda row: _largest_first(row.figures, wanted.sort_by))
     )
@@ -102,6 +108,4 @@ def chosen_cards(rows: Sequence[CardRow], namespace: str, order: str) -> list[Ca
 
 
 def chosen_queues(rows: Sequence[QueueRow], queue: str | None, order: str) -> list[QueueRow]:
-    return sorted(
-        (row for row in rows if _in_queue(row.name, queue)), key=lambda row: _largest_first(row.figures, order)
-    )
+    return sorted((row for row in rows if _in_queue(row.id, queue)), key=lambda row: _largest_first(row.figures, order))

@@ -29,5 +29,9 @@ RESOURCE_SLICE = Kind("resource.k8s.io", "ResourceSlice", "resourceslices", _DRA
 DEVICE_CLASS = Kind("resource.k8s.io", "DeviceClass", "deviceclasses", _DRA)
 COMPUTE_DOMAIN = Kind("resource.nvidia.com", "ComputeDomain", "computedomains", ("v1beta1",))
 
+_KUEUE = ("v1beta2", "v1beta1")
+LOCAL_QUEUE = Kind("kueue.x-k8s.io", "LocalQueue", "localqueues", _KUEUE)
+CLUSTER_QUEUE = Kind("kueue.x-k8s.io", "ClusterQueue", "clusterqueues", _KUEUE)
+
 POD_GROUP = Kind("scheduling.volcano.sh", "PodGroup", "podgroups", ("v1beta1",))
 KAI_POD_GROUP = Kind("scheduling.run.ai", "PodGroup", "podgroups", ("v2alpha2",))

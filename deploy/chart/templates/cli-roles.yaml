@@ -8,6 +8,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   # Reaches the sidecars in the tenant's own pods.
   - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [list]}
   {{- include "gpuledger.tenantTemplateRules" . | nindent 2 }}
   {{- include "gpuledger.jobRules" (list "list") | trim | nindent 2 }}
 ---
@@ -18,6 +19,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods, nodes, namespaces, services], verbs: [list]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   {{- include "gpuledger.operatorTemplateRules" . | nindent 2 }}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}

@@ -111,6 +111,7 @@ def _job_data(job: JobRow, cards: Cards, now: float, for_yaml: bool) -> dict[str
         "instances": [_instance_data(each, chief, cards, now) for each in instances_of(job, cards)],
         # Arena's YAML has these three in lower case.
         **{key.lower() if for_yaml else key: labels.get(key, "") for key in _MODEL_FIELDS},
+        "queues": job.queues,
     }
 
 
@@ -160,7 +161,7 @@ def _list_blocks(
             Cell(chief.node_ip or chief.node)
             if chief and chief.node and chief.phase != "Pending"
             else formatting.UNKNOWN,
-            formatting.queue(job.queue, job.queue_is_only_requested),
+            formatting.queue(",".join(job.queues), job.queue_is_only_requested),
             formatting.held(job.figures),
             formatting.busy(job.figures),
             formatting.memory(job.figures),
@@ -190,7 +191,7 @@ def _detail_blocks(job: JobRow, cards: Cards, only: str | None, now: float, bars
         "Duration": _age(job, now).text,
         "CreateTime": format_moment(job.created) if job.created else NA,
         "EndTime": format_moment(job.finished) if job.finished else "",
-        "Queue": job.queue and formatting.queue(job.queue, job.queue_is_only_requested).text,
+        "Queue": job.queue and formatting.queue(",".join(job.queues), job.queue_is_only_requested).text,
         "User": job.user,
     }
     yield from (f"{key + ':':<12} {value}" for key, value in header.items() if value or key == "EndTime")
