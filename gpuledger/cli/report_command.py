@@ -26,6 +26,7 @@ from gpuledger.report.notes import Provenance
 from gpuledger.report.rows import Report
 from gpuledger.report.tariff import Prices, Tariff
 from gpuledger.report.terms import ChargeBasis, Terms, parse_groupings
+from gpuledger.sources.kueue_queues import local_queue_names
 from gpuledger.sources.period import Period, retention_remark
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.session import Session
@@ -93,7 +94,7 @@ class _Ledger:
         self._archive, self._clusters = archive, Clusters(target.cluster_label, target.cluster or "")
         self._store: QueryStore | None = None
         self.why_no_store = ""
-        session = Session(target, names)
+        self.session = session = Session(target, names)
         self._choice, self._conventions = session.choice, session.conventions
         try:
             self._store = session.need_prometheus("report")
@@ -160,6 +161,9 @@ def run(target: TargetFlags, flags: ReportFlags, names: ConventionFlags | None =
     detail |= Detail.SIZE | Detail.ACTIVITY if flags.fit else Detail.NONE
 
     ledger = _Ledger(target, flags.archive, names)
+    if "queue" in by and "namespace" not in by and not namespace and ledger.session.conventions.queue_labels:
+        local_queues, remarks = local_queue_names(ledger.session)
+        terms, notes = replace(terms, local_queues=local_queues), notes + remarks
     try:
         entries = ledger.read(period, detail, "Adding up")
         if not flags.by and flags.output in ("table", "html") and knows_no_queue(entries):

@@ -1,12 +1,15 @@
 """The one pass that adds up the entries, into as few groups as a report's terms allow. Pure."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
-from gpuledger.ledger.entries import HOUR, TEXTS, Entries
+from gpuledger.cluster.queues import QueueId
+from gpuledger.ledger.entries import HOUR, TEXTS, Entries, EntryKind
+from gpuledger.report.namesakes import QUEUE_NAMESPACE, queue_titles
 from gpuledger.report.presence import Presence
 from gpuledger.report.terms import PLACES, ChargeBasis, Terms
 from gpuledger.sources.choice import SourceKind
@@ -104,6 +107,8 @@ class _Query:
             "cluster" if has_several else self._bind(presence.clusters[0]),
             "model" if terms.tariff or "model" in terms.by else "''",
         ]
+        self.splits_queues = "queue" in terms.by and "namespace" not in terms.by
+        self.owners += [QUEUE_NAMESPACE] * self.splits_queues
         self.unlisted_keys: list[str] = []
         self._by_node(presence, terms)
         self._by_time(presence, terms)
@@ -157,12 +162,28 @@ class _Query:
         )
 
 
+def _with_queue_titles(sums: list[Sum], terms: Terms) -> list[Sum]:
+    """Each owner ends with its queue's namespace, which moves into the queue's name where that needs it."""
+    at = owner_columns(terms).index("queue")
+    queues = [QueueId(each.owner[at] or "", each.owner[-1] or "") for each in sums]
+    seen = defaultdict(set)
+    for each, queue in zip(sums, queues, strict=True):
+        if each.is_wanted and (each.held or each.busy or each.lacks_held):
+            seen[each.kind].add(queue)
+    titles = queue_titles(seen[EntryKind.CONTAINER], seen[EntryKind.UNSCRAPED], terms.local_queues)
+    return [
+        Sum((*each.owner[:at], titles.get(queue, queue.name), *each.owner[at + 1 : -1]), *each[1:])
+        for each, queue in zip(sums, queues, strict=True)
+    ]
+
+
 def sums_of(entries: Entries, presence: Presence, terms: Terms) -> list[Sum]:
     if unknown := terms.match.keys() - {*TEXTS}:
         raise ValueError(f"an entry has no {', '.join(sorted(unknown))}")
-    query, start = _Query(presence, terms), len(owner_columns(terms))
-    end = start + len(Sum._fields) - 1
-    return [Sum(row[:start], *row[start:end]) for row in entries.query(query.text(terms.charge), query.parameters)]
+    query = _Query(presence, terms)
+    start, end = len(query.owners), len(query.owners) + len(Sum._fields) - 1
+    sums = [Sum(row[:start], *row[start:end]) for row in entries.query(query.text(terms.charge), query.parameters)]
+    return _with_queue_titles(sums, terms) if query.splits_queues else sums
 
 
 def hours_sharing(entries: Entries, match: Mapping[str, str]) -> float:

@@ -26,6 +26,8 @@ class Terms:
     charge: ChargeBasis = ChargeBasis.HELD
     spreads_unallocated: bool = False
     has_days: bool = False
+    # Where a site's own labels name queues too, the names that are Kueue's. With None, any can be.
+    local_queues: frozenset[str] | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -69,6 +69,8 @@ def stored():
     yield from renamed(Exporter(world("percent")), "DEV_GPU_UTIL", "DEV_GPU_UTIL_RATIO")
     yield from Exporter(world("one-named"), unnamed=["right"]).series()
     yield from Beside(world("", "b")).series()
+    for name, labels, *samples in Beside(world("volcano")).series():
+        yield name, labels | ({"scheduler": "volcano"} if "job_name" in labels else {}), *samples
 
 
 @pytest.fixture(scope="module")
@@ -114,11 +116,16 @@ def test_the_totals_are_the_same_from_every_source(panel, cluster):
     assert panel("Power", cluster=cluster) == {"cards seen": cards * HOST_WATTS + 1.6 * BUSY_WATTS}
 
 
+def test_a_queue_has_its_namespace_only_where_local_queues_would_collide(panel):
+    assert panel("Held, in cards", cluster="volcano") == {"research": 4, ODD: 1}
+    assert panel("Held, in cards", cluster="readers", namespace="team-a") == {"research": 3}
+
+
 @pytest.mark.parametrize("cluster", ["readers", "sidecars", "all"])
 def test_our_own_sources_split_every_card_by_queue_and_job(panel, cluster):
-    assert panel("Held, in cards", cluster=cluster) == {"research": 4, ODD: 1}
-    assert panel("Busy, in cards", cluster=cluster) == {"research": 1.6, ODD: 0}
-    assert panel("Held and idle, in cards", cluster=cluster) == {"research": 2.4, ODD: 1}
+    assert panel("Held, in cards", cluster=cluster) == {"team-a/research": 3, "team-b/research": 1, ODD: 1}
+    assert panel("Busy, in cards", cluster=cluster) == {"team-a/research": 1.6, "team-b/research": 0, ODD: 0}
+    assert panel("Held and idle, in cards", cluster=cluster) == {"team-a/research": 1.4, "team-b/research": 1, ODD: 1}
     assert panel("Held, and not split by holder", cluster=cluster) == {}
     parts = {"team-a/train": 0.6, "team-b/sleeper": 0, "team-b/new": 0, "team-a/left": 0.6, "team-a/right": 0.2}
     assert panel("Busy part of what is held, lowest 20", cluster=cluster) == parts

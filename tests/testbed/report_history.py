@@ -77,7 +77,8 @@ def steps(since=0, until=HOURS):
 def _row_of(job, by):
     if job is NEVER_SCRAPED and by in ("job", "user"):
         return "(jobs never scraped)"
-    return f"{job.namespace}/Job/{job.name}" if by == "job" else getattr(job, by)
+    names = {"job": f"{job.namespace}/Job/{job.name}", "queue": f"{job.namespace}/{job.queue}"}
+    return names.get(by) or getattr(job, by)
 
 
 def _step(node, hour, by, namespace):
@@ -112,6 +113,9 @@ def truth(by, since=0, until=HOURS, namespace=None):
             for name, figures in _step(node, hour, by, namespace):
                 figures["cost"] = figures.get("held", 0) * PRICE[node]
                 rows[name].update({figure: amount * STEP for figure, amount in figures.items()})
+    if by == "queue":  # they are LocalQueues, and a name that only one has needs no namespace
+        plain = Counter(name.rpartition("/")[2] for name in rows)
+        rows = {name if plain[own := name.rpartition("/")[2]] > 1 else own: each for name, each in rows.items()}
     rest = sorted(name for name in rows if name.startswith("("))
     names = sorted(rows.keys() - rest, key=lambda name: -rows[name]["held"]) + ([] if namespace else rest)
     total = Counter()

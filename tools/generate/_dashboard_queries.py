@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from gpuledger.cluster.queues import KINDS_WITH_QUEUES, SCHEDULERS_WITH_QUEUES
 from gpuledger.metrics import Metric
 from gpuledger.schema import SERIES_LABELS, SIDECAR_PREFIX
 from gpuledger.sources.choice import SourceKind
@@ -13,6 +14,7 @@ from tools.generate._promql import labelled, matcher, selector
 IDLE_MINUTES = 15
 OF_NODES = ("node",)
 OF_TENANTS = ("node", "namespace", "queue", "user", "job_name")
+_OF_QUEUES = ("namespace", "queue")
 OF_A_CARD = ("gpu_uuid",)
 _POD = "cluster,namespace,pod"
 _HOLDING = ",".join(("cluster", *SERIES_LABELS))
@@ -141,9 +143,37 @@ def memory(variables: _Variables = OF_TENANTS) -> str:
     return f"{_own(Metric.MEMORY_USED, variables)} or {exported}"
 
 
+def _with_queue_scope(vector: str) -> str:
+    """`scope` is the namespace and a slash, if the queue may be a LocalQueue."""
+    scoped = labelled(vector, "scope", "$1/", "namespace", "(.+)")
+    for label, pattern in (
+        ("scheduler", "|".join(SCHEDULERS_WITH_QUEUES)),
+        ("job_kind", "|".join(KINDS_WITH_QUEUES)),
+    ):
+        scoped = labelled(scoped, "scope", "", label, pattern)
+    return scoped
+
+
+def _namesakes() -> str:
+    """1 for each queue's name, with `namesakes` where several namespaces have it.
+
+    A queue's counter outlives its pods by a day, so a line keeps its name between jobs.
+    """
+    forms = [
+        _reader(Metric.QUEUE_HELD_SECONDS, _OF_QUEUES),
+        *(form(Metric.INFO, _OF_QUEUES) for form in (_reader, _sidecar)),
+    ]
+    users = f"count by(queue)(group by(namespace,queue)({' or '.join(forms)}))"
+    several = labelled(f"group by(queue)({users}>1)", "namesakes", "yes")
+    return f"({several} or on(queue) group by(queue)({_reader(Metric.INFO)} or {_sidecar(Metric.INFO)} or vector(1)))"
+
+
 def by_queue(holdings: str) -> str:
-    named = f'label_join(sum by(namespace,queue)({holdings}),"both",";","queue","namespace")'
-    return f"sum by(queue)({labelled(named, 'queue', '(namespace $1)', 'both', ';(.*)')})"
+    sums = _with_queue_scope(f"sum by(namespace,queue,scheduler,job_kind)({holdings})")
+    marked = f"{sums}*on(queue) group_left(namesakes) {_namesakes()}"
+    named = f'label_join({marked},"all",";","namesakes","scope","namespace","queue")'
+    named = labelled(named, "queue", "$1$2", "all", "yes;([^;]*);[^;]*;(.+)")
+    return f"sum by(queue)({labelled(named, 'queue', '(namespace $1)', 'all', '[^;]*;[^;]*;([^;]*);')})"
 
 
 def busy_part_of_jobs() -> str:

@@ -22,6 +22,7 @@ from gpuledger.report.build import build_report
 from gpuledger.report.rows import Prices
 from gpuledger.simulator.store import SimulatedStore
 from gpuledger.sources.period import Period
+from tests.testbed.objects import obj
 from tests.testbed.processes import ROOT
 from tests.testbed.prometheus import answering, serving_store
 from tests.testbed.report_history import EPOCH, HOURS, LIVE, scraped_into, truth
@@ -252,7 +253,22 @@ def test_groupings_can_be_listed_and_repeated(report):
     data = report("--by=Day, queue", "--by=model", "--by=queue", "-o", "json").json()
     first = data["rows"][0]
     assert data["by"] == "day,queue,model"
-    assert [first[name] for name in ("day", "queue", "model")] == ["2025-03-03", "training", "NVIDIA H100 80GB HBM3"]
+    assert [first[name] for name in ("day", "queue", "model")] == [
+        "2025-03-03",
+        "language/training",
+        "NVIDIA H100 80GB HBM3",
+    ]
+
+
+def test_with_a_queue_label_of_ones_own_the_cluster_says_which_are_local_queues(report, connect):
+    def names(shown):
+        return {row["name"] for row in shown.json()["rows"] if row["kind"] == "usage"}
+
+    alone = report("--queue-labels=acme.io/pool", "-o", "json")
+    assert names(alone) == {"training", "notebooks", "serving"} and "LocalQueues could not be listed" in alone.err
+    connect([obj("kueue.x-k8s.io/v1beta2", "LocalQueue", "notebooks", namespace="vision")])
+    found = names(report("--queue-labels=acme.io/pool", "-o", "json"))
+    assert found == {"training", "vision/notebooks", "language/notebooks", "serving"}
 
 
 def test_an_archive_alone_gives_the_same_rows(cli, store, tmp_path):
