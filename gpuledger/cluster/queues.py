@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gpuledger.workloads import yunikorn
 from gpuledger.workloads.objects import Json
-from gpuledger.workloads.schedulers import KAI, VOLCANO
+from gpuledger.workloads.schedulers import KAI, RUNAI, VOLCANO
 
 # Their queues belong to the cluster. Under any other scheduler a queue is Kueue's, or is from a site's own label.
-SCHEDULERS_WITH_QUEUES = (yunikorn.SCHEDULER, VOLCANO, KAI, "runai-scheduler")
+SCHEDULERS_WITH_QUEUES = (yunikorn.SCHEDULER, VOLCANO, KAI, RUNAI)
 KINDS_WITH_QUEUES = ("VolcanoJob",)  # whichever scheduler places their pods
 ROOT = "root"  # of YuniKorn's tree
 
