@@ -15,6 +15,7 @@ from gpuledger.report.evidence import (
     sources_in,
     uses,
 )
+from gpuledger.report.partners import keep_partners_work, uses_with_partners
 from gpuledger.sources.choice import SourceKind
 
 # Ten actions are shown, and none saves more than its job's unused hours cost. So only the jobs with the most of those
@@ -60,6 +61,7 @@ class RunningJob(NamedTuple):
 def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJob]:
     """`source` is the relation that `priced` gave."""
     horizon = Horizon.of(entries)
+    keep_partners_work(entries)
     entries.query(
         f"""
         CREATE OR REPLACE TEMP TABLE examined AS
@@ -69,7 +71,7 @@ def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJ
         SELECT row_number() OVER () AS job, * FROM (
             SELECT {JOB}, {latest("user")} AS owner, {latest("team")} AS owners_team, max(peak_memory_bytes) AS memory,
                 {SOURCE_BITS} AS sources
-            FROM {uses(source)} SEMI JOIN running USING ({JOB}) GROUP BY {JOB}
+            FROM {uses_with_partners(source)} SEMI JOIN running USING ({JOB}) GROUP BY {JOB}
             HAVING bool_or({_UNUSED}) ORDER BY sum(price * measured) FILTER ({_UNUSED}) DESC, {JOB} LIMIT {MOST_JOBS}
         )
         """,
@@ -83,7 +85,8 @@ def running_jobs(entries: Entries, source: str, namespace: str) -> list[RunningJ
             sum(work), sum(if({_UNUSED}, measured, 0)), sum(if({_UNUSED}, coalesce(price, 0) * measured, 0)) / {HOUR},
             round(sum(if(is_whole, held_seconds, 0)) / greatest(max(end_time) - min(start_time), 1))::INTEGER,
             count(DISTINCT (gpu_uuid, pod, container)) FILTER (work > {_IN_USE} * (end_time - start_time))
-        FROM {uses(source)} JOIN examined USING ({JOB}) WHERE held_seconds > 0 OR work > 0 OR {IS_FIGURELESS}
+        FROM {uses_with_partners(source)} JOIN examined USING ({JOB})
+        WHERE held_seconds > 0 OR work > 0 OR {IS_FIGURELESS}
         GROUP BY job, hour ORDER BY job, hour
         """,
         {"namespace": namespace},

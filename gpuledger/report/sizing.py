@@ -7,7 +7,8 @@ of a few days at a time, or of the few rows that are left at the end.
 from typing import Any, NamedTuple
 
 from gpuledger.ledger.entries import HOUR, Entries
-from gpuledger.report.evidence import JOB, SOURCE_BITS, Horizon, latest, uses
+from gpuledger.report.evidence import JOB, SOURCE_BITS, Horizon, latest
+from gpuledger.report.partners import keep_partners_work, uses_with_partners
 from gpuledger.report.slices import limits
 from gpuledger.sources.period import DAY, Period
 
@@ -41,7 +42,7 @@ def _card_days(source: str) -> str:
             quantile_disc(busy_p95 + other_work / held_seconds, 0.95) AS p95, max(peak_memory_bytes) AS memory,
             min(start_time) AS began, max(end_time) AS ended, {latest("user")} AS "user", {latest("team")} AS team,
             min(card_memory_bytes) AS card_memory, max(model) AS model, {SOURCE_BITS} AS sources
-        FROM {uses(source)} WHERE is_whole AND hour >= $since AND hour < $until
+        FROM {uses_with_partners(source)} WHERE is_whole AND hour >= $since AND hour < $until
         GROUP BY {JOB}, gpu_uuid, (hour - $since) // {DAY}
     """
 
@@ -98,6 +99,7 @@ def sized_jobs(
     """`source` is the relation that `priced` gave."""
     if horizon.end <= horizon.start:
         return []
+    keep_partners_work(entries)
     _keep_card_days(entries, source, namespace, period)
     _keep_largest_parts(entries)
     result = entries.database.execute(_FITTING, {**bar._asdict(), "running_after": horizon.running_after})

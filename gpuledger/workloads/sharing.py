@@ -25,11 +25,14 @@ DEVICE_CLASSES = ("gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com")
 DEVICE_CLASS_PREFIX = "deviceclass.resource.kubernetes.io/"
 ALIYUN_MEMORY = "aliyun.com/gpu-mem"
 VOLCANO_NUMBER = "volcano.sh/vgpu-number"
+VOLCANO_CARDS = "volcano.sh/gpu-number"
+MPS_DAEMON_PODS = ".*mps-control-daemon.*"  # as NVIDIA's device plugin and its DRA driver name them
 
 COUNTED_RESOURCES = {
     WHOLE_GPU,
     WHOLE_GPU + SHARED_SUFFIX,
     "aliyun.com/gpu",
+    VOLCANO_CARDS,
     *(DEVICE_CLASS_PREFIX + name for name in DEVICE_CLASSES),
 }
 # Compute slices, from NVIDIA's MIG user guide. The other cards have seven, and eight slices of memory.
@@ -47,11 +50,11 @@ _PASSTHROUGH = re.compile(r"nvidia\.com/(pgpu|[A-Z]{2}\d{2,3}[A-Z]{0,3}_(?!.*(NV
 # kube-state-metrics writes each as `_`. They are for names in lower case.
 _START, _END = "(^|[^a-z0-9])", "($|[^a-z0-9])"
 _MODELS = "g?[abhlpv][124]00|[hb]20|a(10g?|16|30|40|800)|h800|l40?s?|t4|g?b300|rtx[a-z0-9]*|tesla|geforce|quadro|radeon"
-GPU_WORDS = f"gpu|cuda|vram|{_START}(mig|mps|{_MODELS}){_END}|^nvidia.com.(grid|nvidia|[a-z]{{2}}[0-9]{{3}}[a-z]*)_"
+GPU_WORDS = f"gpu|vram|{_START}(v?cuda|(mig|mps|{_MODELS}){_END})|^nvidia.com.(grid|nvidia|[a-z]{{2}}[0-9]{{3}}[a-z]*)_"
 # What comes with GPUs and is named after them: networks, fabrics, the right to monitor, and our own keys.
 NO_GPU_WORDS = (
-    "rdma|gpu.?direct|infiniband|sriov|nvswitch|compute.?domain|network|monitoring|audio|gpuledger"
-    f"|{_START}(roce|ib|nics?|net|efa|imex|gdr|gds|hostdev|no.?gpu|non.?gpu)[0-9]*{_END}"
+    "rdma|gpu.?direct|infiniband|nvswitch|compute.?domain|network|gpu.net|monitoring|audio|gpuledger"
+    f"|{_START}(roce|ib|nics?|efa|imex|gdr|gds|hostdev|no.?gpu|non.?gpu)[0-9]*{_END}"
 )
 _GPU_WORDS, _NO_GPU_WORDS = re.compile(GPU_WORDS), re.compile(NO_GPU_WORDS)
 

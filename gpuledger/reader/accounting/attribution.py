@@ -99,6 +99,15 @@ def _charge_instances(sheet: Sheet, card: Card, by_pid: Mapping[int, Charge]) ->
     return sum(busy.values())
 
 
+def _note_servers_work(sheet: Sheet, scene: Scene, servers: Iterable[int], clients: Sequence[Charge]) -> None:
+    """A holder that runs the MPS server for other containers is charged none of their time, and is not idle."""
+    served = sum({id(each): each.busy or 0 for each in clients}.values())
+    for pid in servers:
+        if (owner := scene.owners.get(pid)) and sheet.is_holder(owner):
+            charge = sheet.charge_for(owner)
+            charge.other_work = max(charge.other_work, served)
+
+
 def _scale_held(charges: Sequence[Charge]) -> float:
     total = sum(charge.held or 0 for charge in charges)
     if total <= 1 + 1e-9:
@@ -144,6 +153,7 @@ def attribute(
         clients = [by_pid[pid] for pid in sorted(client_pids) if pid in by_pid]
         split.host = BusyTime(sheet, scene, card, cleaned, cleaned.busy, servers, clients, recent).charge()
         charge_other_work(sheet, scene, card)
+        _note_servers_work(sheet, scene, servers, clients)
         for charge in () if card.is_measured else sheet.charges:
             if charge.busy is not None and (charge.busy or charge.processes != 0):
                 charge.basis, charge.is_glimpsed = BusyBasis.ESTIMATED, card.is_snapshot

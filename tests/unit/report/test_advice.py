@@ -153,3 +153,25 @@ def test_totals_are_compared_only_with_a_period_that_is_known(case):
 
 def test_a_period_that_is_itself_partly_known_is_not_compared():
     assert summary(job("it", 0.5), card("unobserved", range(48)), earlier=job("it", 0.5, BEFORE)).compared is None
+
+
+ONE_CARD = {"gpu_uuid": "GPU-one"}
+CLAIM = ONE_CARD | {"share": 0.5, "sharing": "shared", "allocator": "dra"}
+GUEST = ONE_CARD | {"share": 0, "sharing": "", "allocator": "none"}
+MPS_DAEMON = GUEST | {"namespace": "gpu-operator", "pod": "nvidia-device-plugin-mps-control-daemon-x"}
+# name: (what the idle or little used job has, what a busy one has, whether the first is still advised on)
+PARTNERS = {
+    "one claim": (CLAIM, CLAIM, False),
+    "claims of two namespaces": (CLAIM, CLAIM | {"namespace": "other"}, True),
+    "replicas of one card": (ONE_CARD | {"share": 0.25}, ONE_CARD | {"share": 0.25}, True),
+    "the MPS daemon": (ONE_CARD, MPS_DAEMON, False),
+    "a stranger that holds nothing": (ONE_CARD, GUEST, True),
+    "a slice would not do for its own job's guest": (ONE_CARD | {"duty": 0.05}, GUEST | {"job_name": "it"}, False),
+}
+
+
+@pytest.mark.parametrize(("own", "other", "is_advised"), PARTNERS.values(), ids=PARTNERS)
+def test_a_card_that_a_partner_keeps_busy_is_not_to_be_given_up(own, other, is_advised):
+    hours = range(HOURS - 6, HOURS)
+    parts = job("it", hours=hours, gib=2, **{"duty": 0} | own), job("other", 0.9, hours, **other)
+    assert [each.job for each in summary(*parts, namespace="lab").actions] == ["lab/Job/it"] * is_advised
