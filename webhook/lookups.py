@@ -13,6 +13,7 @@ from gpuledger.cluster.cache import State, WatchCache
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
 from gpuledger.workloads import kinds
+from gpuledger.workloads.consumable import node_slice
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.identity import parent_essentials
 from gpuledger.workloads.kinds import Kind
@@ -63,8 +64,8 @@ def _policy(obj: Json) -> Json:
 
 
 def _uncached(obj: Json) -> Json:
-    """Of a placeholder's pod, or of a pod group."""
-    return only(obj, "metadata") | {"spec": only(mapping(obj, "spec"), "schedulerName", "queue")}
+    """Of a placeholder's pod, a pod group or a DeviceClass."""
+    return only(obj, "metadata") | {"spec": only(mapping(obj, "spec"), "schedulerName", "queue", "selectors", "config")}
 
 
 def _by_namespace(objects: Iterable[Json]) -> dict[str, list[Json]]:
@@ -77,12 +78,13 @@ def _by_namespace(objects: Iterable[Json]) -> dict[str, list[Json]]:
 class _Derived(Generic[T, V]):
     """A value made from a cache's contents, and made again only when they change."""
 
-    def __init__(self, cache: WatchCache[T], make: Callable[[list[T]], V]) -> None:
-        self.cache, self._make = cache, make
-        self._made = cache.revision, make([])
+    def __init__(self, cache: WatchCache[T], make: Callable[[list[T]], V], also: WatchCache[Any] | None = None) -> None:
+        """`also` is another cache that `make` reads."""
+        self.cache, self._make, self._also = cache, make, also or cache
+        self._made = (cache.revision, self._also.revision), make([])
 
     def get(self) -> V:
-        if self._made[0] != (revision := self.cache.revision):
+        if self._made[0] != (revision := (self.cache.revision, self._also.revision)):
             self._made = revision, self._make(self.cache.values())
         return self._made[1]
 
@@ -98,13 +100,14 @@ class Caches:
             WatchCache(client, kinds.RESOURCE_CLAIM, _spec_only("devices")),
         ]
         nodes = WatchCache(client, kinds.NODE, partial(_node, conventions=conventions))
-        self.pool = _Derived(nodes, lambda found: NodePool(node.gpus for node in found))
+        slices = WatchCache(client, kinds.RESOURCE_SLICE, node_slice)
+        self.pool = _Derived(nodes, lambda found: NodePool((node.gpus for node in found), slices.values()), slices)
         self._oldest_kubelet = _Derived(nodes, lambda found: min([_NATIVE_SIDECARS, *(node.kubelet for node in found)]))
         self._limit_ranges = _Derived(WatchCache(client, kinds.LIMIT_RANGE, _policy), _by_namespace)
         self._quotas = _Derived(WatchCache(client, kinds.RESOURCE_QUOTA, _policy), _by_namespace)
         self._server_release: tuple[int, ...] | None = None
         self._for_sidecar = for_sidecar
-        self.all: list[WatchCache[Any]] = [nodes, *objects]
+        self.all: list[WatchCache[Any]] = [nodes, slices, *objects]
         if for_sidecar:
             objects.append(WatchCache(client, kinds.NAMESPACE, _namespace, metadata_only=True))
             self.all += [objects[-1], self._limit_ranges.cache, self._quotas.cache]
@@ -142,7 +145,7 @@ class Caches:
         """For a kind that is not cached. The chart need not give the right to it, but an operator may."""
         if self._direct.is_closed(kind, namespace):
             return None
-        is_owner = kind not in (kinds.POD, kinds.KAI_POD_GROUP)
+        is_owner = kind not in (kinds.POD, kinds.KAI_POD_GROUP, kinds.DEVICE_CLASS)
         return self._direct.read(kind, namespace, name, uid, self._parent if is_owner else _uncached, is_owner)
 
 

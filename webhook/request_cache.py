@@ -9,9 +9,9 @@ from gpuledger.workloads.annotations import request_annotations
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import NO_LOOKUP, Lookup
 from gpuledger.workloads.nodes import NodePool
-from gpuledger.workloads.objects import Json, Meta, only
+from gpuledger.workloads.objects import Json, Meta
 from gpuledger.workloads.quantity import InvalidObjectError
-from gpuledger.workloads.requests import KAI_ANNOTATIONS, PodRequest, gpu_request, request_essentials
+from gpuledger.workloads.requests import PodRequest, gpu_request, request_annotation_essentials, request_essentials
 
 _LARGEST_KEY = 4096  # bytes; bounds what a tenant can make the cache hold
 
@@ -40,7 +40,7 @@ def _remembered(key: bytes, nodes: NodePool, conventions: Conventions) -> Asked:
 def asked_by(pod: Meta, spec: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> Asked:
     """A change to the nodes makes a new pool, and so a new answer. Claims can change unseen, and are never kept."""
     if not spec.get("resourceClaims"):
-        key = orjson.dumps((only(pod.annotations, *KAI_ANNOTATIONS), request_essentials(spec)))
+        key = orjson.dumps((request_annotation_essentials(pod.annotations), request_essentials(spec)))
         if len(key) <= _LARGEST_KEY:
             return _remembered(key, nodes, conventions)
     return _work_out(pod, spec, lookup, nodes, conventions)

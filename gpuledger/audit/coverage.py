@@ -10,6 +10,7 @@ from gpuledger.audit.exemptions import is_exempt
 from gpuledger.audit.findings import Subject
 from gpuledger.audit.parties import holders
 from gpuledger.audit.support import Reach
+from gpuledger.audit.unread_requests import unread_pods
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import ReaderState, Use
 from gpuledger.sources.sightings import STALLED, STALLED_AFTER
@@ -60,6 +61,7 @@ class BlindSpots:
         expected = {node.name for node in snapshot.nodes or () if node.has_gpus}
         expected |= {pod.node for pod in snapshot.pods or () if pod.is_allocated and pod.devices}
         self._sources = {node: _source(reader) for node, reader in sorted(snapshot.readers.items())}
+        self._unread = unread_pods(snapshot)
         self._dark = sorted(expected - self._sources.keys())
         # Where sidecars are all there is, a node is meant to have none until a pod brings one.
         if set(self._sources.values()) == {SourceKind.SIDECAR}:
@@ -118,5 +120,6 @@ class BlindSpots:
     def gaps(self, name: str, rule: Rule) -> Iterator[str]:
         """Why the rule may have missed something."""
         yield from [f"not on {self._troubled}"] * bool(self._troubled)
+        yield from not_for(name, self._unread, self._snapshot, self._namespace)
         for source in ONLY:
             yield from self._of_source(name, rule, source)

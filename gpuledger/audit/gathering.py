@@ -10,6 +10,7 @@ from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.past_coverage import Hindsight
 from gpuledger.audit.rules import of_counts, of_metrics
 from gpuledger.audit.searches import ending_queries, episode_searches, with_a_past_in
+from gpuledger.audit.unread_requests import unread_in
 from gpuledger.cluster.errors import ApiError
 from gpuledger.durations import format_moment
 from gpuledger.sources.choice import SourceChoice, SourceKind
@@ -107,6 +108,8 @@ class Gatherer:
             others = self._others(exporters or opened.store)
             snapshots += others.ended(reader.snapshot, since, rules, choice) if of_counts(rules) else ()
             hindsight = others.hindsight(reader.snapshot, opened.seen, blind, choice)
+        if opened.readers and of_metrics(rules):
+            hindsight.unread = unread_in(opened.store, opened.seen.period)
         self._note_a_late_start(since, opened.first, hindsight)
         blind = hindsight.still_blind(blind) if of_metrics(rules) else []
         sources = hindsight.sources(blind) | ({SourceKind.READER} if opened.readers else set())

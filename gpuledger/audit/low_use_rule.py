@@ -6,7 +6,16 @@ from functools import partial
 from gpuledger.audit.continuity import observed_for
 from gpuledger.audit.declaration import Alert, Looks, Rule
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
-from gpuledger.audit.parties import HOLDER, holders, may_have_lasted, or_continuing, trespassers, trespassers_query
+from gpuledger.audit.parties import (
+    HOLDER,
+    NOT_ALLOCATED,
+    holders,
+    may_have_lasted,
+    or_continuing,
+    trespassers,
+    trespassers_query,
+)
+from gpuledger.audit.partners import has_partner, unless_partnered
 from gpuledger.audit.queries import CONTAINER, bracketed, lines, series
 from gpuledger.audit.support import (
     SUPPORTED,
@@ -19,19 +28,30 @@ from gpuledger.sources.selectors import later
 from gpuledger.sources.snapshot import Snapshot, holding_of
 
 
+def _used(use: Use) -> float | None:
+    """The part of its share that it used, in the time for which that is known."""
+    observed = observed_for(use)
+    if not observed or not use.held or use.idle_seconds is None:
+        return None
+    known = observed * use.held
+    # Time that is not idle has video work in it, and busy time has bursts above the share.
+    return max(known - use.idle_seconds, use.busy_seconds or 0) / known
+
+
 def _little_used(snapshot: Snapshot, limits: Thresholds) -> Iterator[tuple[Use, float, float]]:
     """Each with its observed time, and the part of its share that it used in that time."""
+
+    def is_at_work(use: Use) -> bool:
+        return (_used(use) or 0) >= limits.low_use if use.is_holder else (use.busy or 0) >= limits.busy
+
     elsewhere = {use.container for use in trespassers(snapshot)}  # that is wrong-device
+    is_partnered = has_partner(snapshot, is_at_work)
     for use in holders(snapshot):
-        observed = observed_for(use)
-        if not observed or not use.held or use.idle_seconds is None or use.container in elsewhere:
+        used = _used(use)
+        if used is None or used >= limits.low_use or use.container in elsewhere or is_partnered(use):
             continue
         if use.pending_for is None and (use.idle_for or 0) < limits.idle_for:
-            known = observed * use.held
-            # Time that is not idle has video work in it, and busy time has bursts above the share.
-            used = max(known - use.idle_seconds, use.busy_seconds or 0) / known
-            if used < limits.low_use:
-                yield use, observed, used
+            yield use, observed_for(use) or 0, used
 
 
 def low_use(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
@@ -62,8 +82,17 @@ def _not_of_another_rule(limits: Thresholds, *, ended_too: bool) -> str:
     )
 
 
-def _known() -> str:
-    return f"({series(Metric.HELD_SECONDS, HOLDER)} - {series(Metric.UNOBSERVED_SECONDS, HOLDER)})"
+def _known(*matchers: str) -> str:
+    held, unobserved = (series(each, HOLDER, *matchers) for each in (Metric.HELD_SECONDS, Metric.UNOBSERVED_SECONDS))
+    return f"({held} - {unobserved})"
+
+
+def _at_work(limits: Thresholds, *matchers: str) -> str:
+    known, least = _known(*matchers), limits.low_use
+    idle, busy = (series(each, HOLDER, *matchers) for each in (Metric.IDLE_SECONDS, Metric.BUSY_SECONDS))
+    well_used = bracketed(f"({known} - {idle}) / {known} >= {least}", f"or {busy} / {known} >= {least}")
+    guests = series(Metric.MEAN_UTILIZATION, NOT_ALLOCATED, *matchers)
+    return lines(f"{well_used} and {series(Metric.HELD, HOLDER, *matchers)}", f"or {guests} >= {limits.busy}")
 
 
 def _low_query(limits: Thresholds, *, ended_too: bool = False) -> str:
@@ -72,6 +101,7 @@ def _low_query(limits: Thresholds, *, ended_too: bool = False) -> str:
         f"and {_known()} / ({series(Metric.HELD, HOLDER)} > 0) >= {limits.low_use_for}",
         f"unless {series(Metric.BUSY_SECONDS, HOLDER)} / {_known()} >= {limits.low_use}",
         _not_of_another_rule(limits, ended_too=ended_too),
+        unless_partnered(partial(_at_work, limits)),
     )
 
 
@@ -81,8 +111,12 @@ def _endings(limits: Thresholds, looks: Looks) -> str:
     ending, mostly = f"{held} unless {later(held, looks.step)}", 1 - limits.low_use
     long_idle = f"{idle} / ({ending}) >= {limits.low_use_for * mostly}"
     seldom_busy = f"{series(Metric.BUSY_SECONDS, HOLDER)} * {mostly / limits.low_use} <= {idle}"
+    alone = unless_partnered(partial(_at_work, limits))
+    if continuing := or_continuing(ending, looks.restarts_since):
+        # One that did well since its reader restarted would be taken for its own partner.
+        continuing += f" and {bracketed(held, alone, f'or {bracketed(_at_work(limits))}')}"
     return lines(
-        bracketed(f"{long_idle} and {seldom_busy}", or_continuing(ending, looks.restarts_since)),
+        bracketed(f"{long_idle} and {seldom_busy}", alone, continuing),
         _not_of_another_rule(limits, ended_too=True),
     )
 
@@ -93,8 +127,8 @@ LOW_USE = Rule(
     sources={SourceKind.SIDECAR: SUPPORTED, SourceKind.DCGM: SUPPORTED},
     severities=(Severity.WARNING,),
     finds="A container has held a card, or a part of one, for long, and has used little of what it held. If it is idle "
-    "now, the finding is `idle-holder`.",
-    thresholds=("low_use", "low_use_for", "idle_for"),
+    "now, the finding is `idle-holder`. There is none while a [partner](#partners) uses the card well.",
+    thresholds=("low_use", "low_use_for", "idle_for", "busy"),
     history=(partial(_low_query, ended_too=True),),
     endings=_endings,
     undecided=_undecided,

@@ -9,6 +9,7 @@ from gpuledger.audit.coverage import NO_SIDECAR, ONLY, OTHER_PODS, first_few, no
 from gpuledger.audit.findings import Subject, Unchecked
 from gpuledger.audit.rules import RULES, of_metrics, unchecked_when_blind
 from gpuledger.audit.support import Reach
+from gpuledger.audit.unread_requests import UnreadPod, unread_pods
 from gpuledger.ledger.spans import Span, outside, united
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
@@ -24,6 +25,7 @@ class Hindsight:
     seen: Mapping[str, Sequence[Span]] = field(default_factory=dict)  # by node: the exporter's time, with its gaps
     gaps: Sequence[BlindTime] = ()
     unjudged: Sequence[Use] = ()
+    unread: Sequence[UnreadPod] = ()
 
     def still_blind(self, times: Sequence[BlindTime]) -> list[BlindTime]:
         """`times` are those of the node readers."""
@@ -54,6 +56,10 @@ class Hindsight:
     ) -> Iterator[Unchecked]:
         """`blind` is what `still_blind` left."""
         yield from unchecked_when_blind(rules, (each for each in blind if each.cause != SIDECARS_ONLY))
+        # `merged` keeps only the past's word on a cause, so that has the pods of the present too.
+        unread = [*self.unread, *unread_pods(present)]
+        for name in of_metrics(rules):
+            yield from (Unchecked(name, each) for each in not_for(name, unread, present, namespace))
         for source, hours in self._hours(blind).items():
             where = first_few([f"{each:.2f} h on {node}" for node, each in hours.items()])
             unknown = [(Subject.of(use), _why(use)) for use in self.unjudged if use.source is source]

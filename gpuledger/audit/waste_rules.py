@@ -1,6 +1,6 @@
 """Rules about holders that get no work done."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from gpuledger.audit.declaration import Alert, Looks, Rule, Sieve
@@ -15,6 +15,7 @@ from gpuledger.audit.parties import (
     trespassers,
     trespassers_query,
 )
+from gpuledger.audit.partners import has_partner, unless_partnered
 from gpuledger.audit.queries import CARD, CONTAINER, JOB, SIEVED, USE, bracketed, highest, lines, series
 from gpuledger.audit.support import (
     SUPPORTED,
@@ -33,12 +34,33 @@ NEAR_FULL = 0.95
 _BY_THE_PODS = Support(Reach.FROM_THE_CLUSTER, "only a node reader or the cluster itself says that a pod is Pending")
 
 
+def _excused(snapshot: Snapshot, limits: Thresholds) -> Callable[[Use], bool]:
+    """Its card is at work for a partner, or it uses another card, which is wrong-device."""
+
+    def is_at_work(use: Use) -> bool:
+        was_lately = use.last_used is not None and use.idle_for is not None and use.idle_for < limits.idle_for
+        return was_lately or (use.busy or 0) >= limits.busy
+
+    elsewhere, is_partnered = {use.container for use in trespassers(snapshot)}, has_partner(snapshot, is_at_work)
+    return lambda use: use.container in elsewhere or is_partnered(use)
+
+
+def _unless_excused(idle_for: float, limits: Thresholds, *, ended_too: bool) -> str:
+    def at_work(*matchers: str) -> str:
+        return lines(
+            f"{series(Metric.IDLE_DURATION, *matchers)} < {idle_for} and {series(Metric.LAST_USED, *matchers)}",
+            f"or {series(Metric.MEAN_UTILIZATION, *matchers)} >= {limits.busy}",
+        )
+
+    return lines(f"unless on ({CONTAINER}) {trespassers_query(ended_too=ended_too)}", unless_partnered(at_work))
+
+
 def idle_holder(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
-    elsewhere = {use.container for use in trespassers(snapshot)}  # that is wrong-device
+    is_excused = _excused(snapshot, limits)
     for job in grouped(holders(snapshot), lambda use: use.job):
         working = sum(max(use.busy or 0, use.video) >= limits.busy for use in job)
         for use in job:
-            if use.idle_for is None or use.idle_for < limits.idle_for or use.container in elsewhere:
+            if use.idle_for is None or use.idle_for < limits.idle_for or is_excused(use):
                 continue
             state = f"holding {gib(use.memory)}" if use.memory else "it has closed the card"
             if use.source is SourceKind.DCGM:  # which does not see processes
@@ -63,27 +85,29 @@ def idle_holder(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]
 def _idle_query(limits: Thresholds, *, ended_too: bool = False) -> str:
     return lines(
         f"{series(Metric.IDLE_DURATION, HOLDER)} >= {limits.idle_for}",
-        f"unless on ({CONTAINER}) {trespassers_query(ended_too=ended_too)}",
+        _unless_excused(limits.idle_for, limits, ended_too=ended_too),
     )
 
 
 def _idle_endings(limits: Thresholds, looks: Looks) -> str:
     """Wider than the rule by the step in which the idle time ends, and by a late scrape."""
     idle = series(Metric.IDLE_DURATION, HOLDER)
-    elsewhere = f"unless on ({CONTAINER}) {trespassers_query(ended_too=True)}"
     never_used = f"{idle} unless {series(Metric.LAST_USED, HOLDER)}"
+    least, excused = limits.idle_for - 2 * looks.step, _unless_excused(limits.idle_for, limits, ended_too=True)
+    surely = bracketed(f"{idle} >= {limits.idle_for}", or_continuing(never_used, looks.restarts_since))
+    # One that has not been idle for the whole time yet must not pass for its own partner.
+    nearly = bracketed(f"{idle} >= {least} < {limits.idle_for}", _unless_excused(least, limits, ended_too=True))
     return lines(
-        bracketed(f"{idle} >= {limits.idle_for - 2 * looks.step}", or_continuing(never_used, looks.restarts_since)),
-        elsewhere,
-        f"unless {bracketed(f'{later(idle, looks.step)} > {idle}', later(elsewhere, looks.step))}",
+        bracketed(surely, excused, f"or {nearly}"),
+        f"unless {bracketed(f'{later(idle, looks.step)} > {idle}', later(excused, looks.step))}",
     )
 
 
 def _may_be_idle(snapshot: Snapshot, limits: Thresholds) -> Iterator[Use]:
-    elsewhere, old_enough = {use.container for use in trespassers(snapshot)}, may_have_lasted(snapshot, limits.idle_for)
+    is_excused, old_enough = _excused(snapshot, limits), may_have_lasted(snapshot, limits.idle_for)
     for use in holders(snapshot):
         uncounted = snapshot.uncounted.get(holding_of(use))
-        if uncounted and use.idle_for is not None and use.container not in elsewhere and old_enough(use):
+        if uncounted and use.idle_for is not None and not is_excused(use) and old_enough(use):
             yield from [use] * (use.idle_for < limits.idle_for <= use.idle_for + uncounted.idle)
 
 
@@ -93,8 +117,8 @@ IDLE_HOLDER = Rule(
     sources={SourceKind.SIDECAR: SUPPORTED, SourceKind.DCGM: SUPPORTED},
     severities=(Severity.WARNING,),
     finds="A container holds a card and does not use it, even if the rest of its job is busy. If it uses a different "
-    "card, the finding is `wrong-device`.",
-    thresholds=("idle_for",),
+    "card, the finding is `wrong-device`. There is none while a [partner](#partners) uses the card.",
+    thresholds=("idle_for", "busy"),
     history=(partial(_idle_query, ended_too=True),),
     endings=_idle_endings,
     undecided=_may_be_idle,

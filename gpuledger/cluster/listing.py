@@ -22,10 +22,11 @@ from gpuledger.workloads.nodes import NO_NODES
 from gpuledger.workloads.objects import LAST_APPLIED, Json, Meta, mapping, mappings, only, text
 from gpuledger.workloads.quantity import InvalidObjectError
 
-_CLUSTER_WIDE = tuple(kind for framework in FRAMEWORKS for kind in framework.reads_cluster_wide)
+_CLUSTER_WIDE = (kinds.DEVICE_CLASS, *(kind for framework in FRAMEWORKS for kind in framework.reads_cluster_wide))
 _SUPPORTING = (
     kinds.CLAIM_TEMPLATE,
     kinds.RESOURCE_CLAIM,
+    kinds.COMPUTE_DOMAIN,
     kinds.POD_GROUP,
     kinds.KAI_POD_GROUP,
     *(kind for framework in FRAMEWORKS for kind in framework.reads),

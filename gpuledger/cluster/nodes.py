@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from gpuledger.workloads.card_pickers import PICKER_RESOURCES, as_devices, divides_cards
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.nodes import offer_from_labels
 from gpuledger.workloads.objects import Json, Meta, field, mapping, mappings, text
@@ -20,6 +21,7 @@ class NodeView:
     capacity: dict[str, int]  # GPU resources only
     allocatable: dict[str, int]
     dra_devices: int
+    has_fractions: bool = False  # Koordinator or Volcano hands out parts of its cards
 
     @property
     def name(self) -> str:
@@ -53,7 +55,7 @@ class NodeView:
 
     @property
     def is_shared(self) -> bool:
-        return any(
+        return self.has_fractions or any(
             name in (ALIYUN_MEMORY, VOLCANO_NUMBER)
             or offer_from_labels(name, self.meta.labels).sharing not in _NOT_SHARED
             for name in self.capacity
@@ -64,7 +66,8 @@ def _gpu_amounts(amounts: Json, conventions: Conventions) -> dict[str, int]:
     return {
         name: int(amount)
         for name, quantity in amounts.items()
-        if counts_devices(name, conventions) or name in (ALIYUN_MEMORY, "aliyun.com/gpu-count", VOLCANO_NUMBER)
+        if counts_devices(name, conventions)
+        or name in (ALIYUN_MEMORY, "aliyun.com/gpu-count", VOLCANO_NUMBER, *PICKER_RESOURCES)
         if (amount := parse_quantity(quantity))
     }
 
@@ -88,6 +91,6 @@ def node_view(node: Json, dra_devices: dict[str, int], conventions: Conventions)
         ",SchedulingDisabled" if field(node, "spec", "unschedulable") else ""
     )
     capacity, allocatable = (_gpu_amounts(mapping(status, key), conventions) for key in ("capacity", "allocatable"))
-    return NodeView(
-        meta, addresses.get("InternalIP", ""), state, allocatable | capacity, allocatable, dra_devices.get(meta.name, 0)
-    )
+    offered, address = allocatable | capacity, addresses.get("InternalIP", "")
+    by_dra, has_fractions = dra_devices.get(meta.name, 0), divides_cards(offered)
+    return NodeView(meta, address, state, as_devices(offered), as_devices(allocatable), by_dra, has_fractions)

@@ -22,8 +22,8 @@ from gpuledger.workloads.objects import (
     text,
     timestamp,
 )
-from gpuledger.workloads.quantity import InvalidObjectError, parse_quantity
-from gpuledger.workloads.requests import PodRequest, gpu_request, is_our_sidecar, staged_containers
+from gpuledger.workloads.quantity import parse_quantity
+from gpuledger.workloads.requests import PodRequest, is_our_sidecar, staged_containers, stored_request
 from gpuledger.workloads.shared_claims import devices_in_all
 
 JobKey = tuple[str, str, str]  # namespace, kind, name
@@ -83,10 +83,7 @@ def _sidecar_port(spec: Json) -> str:
 def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | None:
     """None for a pod that neither asks for a GPU nor belongs to a training job."""
     meta, spec, status = Meta.of(pod), mapping(pod, "spec"), mapping(pod, "status")
-    try:
-        request = gpu_request(meta, spec, lookup, NO_NODES, conventions)
-    except InvalidObjectError:
-        request = PodRequest([], {}, [])
+    request = stored_request(meta, spec, lookup, NO_NODES, conventions)
     devices = request.demand.devices
     # The webhook may have known a resource name, or a claim template, that we do not.
     if not devices and (recorded := parse_quantity(meta.annotations.get(COUNT_KEY))):

@@ -29,7 +29,7 @@ class RecordingLookup:
 
 def _claim_keys(request: PodRequest, named: Sequence[Json]) -> Iterator[str]:
     for claim in request.claims.values():
-        names = {each.name for each in claim.requests or ()}
+        names = {each.name for each in claim.requests or () if not each.unread_class}
         for obj in named:
             if text(obj, "metadata", "name") != claim.source:
                 continue

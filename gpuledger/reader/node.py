@@ -30,7 +30,7 @@ from gpuledger.workloads import kinds
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.objects import Json, mapping, strings, text
 from gpuledger.workloads.quantity import parse_quantity
-from gpuledger.workloads.sharing import DRA_DRIVER
+from gpuledger.workloads.sharing import looks_like_gpu
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -143,6 +143,9 @@ class NodeWorld:
     def _node_labels(self) -> dict[str, str]:
         return next(iter(self._labels.values()), {})
 
+    def _node_capacity(self) -> dict[str, int]:
+        return next(iter(self._capacity.values()), {}) if self._capacity else {}
+
     def wants_pause(self) -> bool:
         return self._handovers.wants_pause or asks_for_pause(self._node_labels())
 
@@ -169,22 +172,23 @@ class NodeWorld:
         devices = {device for each in allocations for device in each.devices}
         is_new = any(gpu_device(device, self._conventions) for device in devices - self._seen_devices)
         if is_new or self._round >= self._allocatable_due:
-            capacity = next(iter(self._capacity.values()), {}) if self._capacity else {}
+            capacity = self._node_capacity()
             self._divisions = divisions(
                 self._kubelet.allocatable(), devices, capacity, self._node_labels(), self._divisions, self._conventions
             )
             self._allocatable_due = self._round + _ALLOCATABLE_ROUNDS
         self._seen_devices = devices
 
-    def _read_claims(self, running: Mapping[str, Pod], can_pass_through: bool) -> dict[ClaimKey, Json]:
-        """Every claim of a pod that has a GPU by claim: one that is not read could be for a GPU too."""
+    def _read_claims(self, running: Mapping[str, Pod], can_pass_through: bool, naming: Naming) -> dict[ClaimKey, Json]:
+        """Every claim of a pod that has a GPU by claim, or is on a card: one not read could be for a GPU too."""
         names: dict[str, list[str]] = defaultdict(list)
         for each, uid in self._allocations:
-            if uid in running and any(device.driver == DRA_DRIVER for device in each.claimed):
+            if uid in running and any(looks_like_gpu(device.driver) for device in each.claimed):
                 names[uid] += [*(device.claim for device in each.claimed), *running[uid].all_claims]
         # The kubelet need not list a claim until it is prepared, and a handover waits for us before that.
-        for uid, pod in running.items() if can_pass_through else ():
-            names[uid] += pod.all_claims
+        on_cards = {place.pod_uid for place in naming.places.values()}
+        for uid, pod in running.items():
+            names[uid] += pod.all_claims if can_pass_through or uid in on_cards else ()
         return self._claims.collect(_claim_key(running[uid], name) for uid in names for name in names[uid])
 
     def _problems(self) -> dict[Problem, str]:
@@ -212,7 +216,7 @@ class NodeWorld:
             failure = str(error)
         running = {uid: pod for uid, pod in pods.items() if not pod.is_finished}
         offered = by_name(self._slices.values())
-        claims = self._read_claims(running, any(device.is_passthrough for device in offered.values()))
+        claims = self._read_claims(running, any(device.is_passthrough for device in offered.values()), naming)
         claimants = {uid for (_, _, uid), claim in claims.items() if passes_through(claim, offered)}
         unprepared = {pod.meta.uid for pod in running.values() if not pod.is_prepared}
         self._handovers.update(claimants, unprepared, self._monotonic())
@@ -225,7 +229,7 @@ class NodeWorld:
         allocatable = {part: each.devices for part, each in self._divisions.items()}
         facts = Facts(pods, self._allocations, allocatable, self._node_labels(), offered, claims, queues)
         facts.unhealthy = {part: each.unhealthy for part, each in self._divisions.items()}
-        facts.is_current = failure is None
+        facts.is_current, facts.capacity = failure is None, self._node_capacity()
         scene = self._builder.build(facts, cards, naming)
         scene.problems |= self._problems() | ({Problem.KUBELET: failure} if failure else {})
         return scene

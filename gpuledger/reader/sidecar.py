@@ -6,7 +6,8 @@ from gpuledger.reader.holdings.ownership import Container, Holding, Scene
 from gpuledger.reader.nvml.reading import Card
 from gpuledger.reader.processes.naming import Naming
 from gpuledger.schema import Allocator, ContainerLabels
-from gpuledger.workloads.objects import Json, mapping, text
+from gpuledger.workloads.card_pickers import pick_of
+from gpuledger.workloads.objects import Json, mapping, sequence, text
 from gpuledger.workloads.quantity import parse_quantity
 from gpuledger.workloads.recorded import recorded_identity, recorded_requests
 from gpuledger.workloads.shared_claims import ClaimSharers
@@ -21,6 +22,22 @@ def _amount(request: Json, key: str) -> float | None:
 def _claim_of(request: Json) -> str | None:
     """An exclusive container has its own request, even in a claim that others use too."""
     return str(request["claims"]) if request.get("claims") and request.get("sharing") != Sharing.EXCLUSIVE else None
+
+
+def _first(request: Json, key: str) -> str:
+    return next(map(str, sequence(request, key)), "")
+
+
+def _with_memory(part: float | None, request: Json, devices: float, size: int | None) -> float | None:
+    """The webhook may not have known the size of the card, and so what part of it an amount of memory is."""
+    resources = mapping(request, "resources")
+    pick = pick_of({name: amount for name, amount in resources.items() if type(amount) is int})
+    if pick and pick.memory:
+        memory = pick.memory_share(pick.unit_part(size)) * devices / pick.devices
+        return max(part or 0, memory) or None
+    if memory := asked_memory(resources):
+        return min(max(part or 0, memory * devices / size), 1.0) if size else None
+    return part
 
 
 class SidecarWorld:
@@ -59,6 +76,10 @@ class SidecarWorld:
 
     def _holdings(self, name: str, cards: Mapping[str, Card]) -> Iterator[Holding]:
         request, held = self._requests[name], self._cards_of(name, cards)
+        if unread := _first(request, "unread"):
+            for card in self._cards_in_use.get(name, held):
+                yield Holding(self._container(name), card, Allocator.UNKNOWN, "", None, None, resource=unread)
+            return
         share, count, sharing = _amount(request, "share"), _amount(request, "count"), text(request, "sharing")
         is_whole = sharing == Sharing.EXCLUSIVE and "" not in held and not any(held.values())
         unopened = count - len(held) if is_whole and share and count and count > len(held) else 0
@@ -68,9 +89,7 @@ class SidecarWorld:
             if is_whole and share and count:
                 devices = 1 if card else unopened
                 part = share / count * devices
-            if memory := asked_memory(mapping(request, "resources")):
-                size = cards[card].memory_total if card else None
-                part = min(max(part or 0, memory * (devices or 1) / size), 1.0) if size else None
+            part = _with_memory(part, request, devices or 1, cards[card].memory_total if card in cards else None)
             yield Holding(
                 self._container(name),
                 card,
@@ -79,6 +98,7 @@ class SidecarWorld:
                 part,
                 devices,
                 profile,
+                claim=_first(request, "claimNames"),
                 is_declared=True,
             )
 

@@ -148,7 +148,9 @@ def of_nodes(session: Session, wanted: Sequence[str], in_detail: bool) -> Presen
     if source:
         match = {"node": wanted[0]} if len(wanted) == 1 else {}
         found.cards = read_cards(source, match)
-        found.uses = read_uses(source, match, ("node",) if not in_detail and _has_only_node_readers(found) else None)
+        found.uses = read_uses(
+            source, match, ("node", "sharing") if not in_detail and _has_only_node_readers(found) else None
+        )
         found.note_sources(*found.cards, *found.uses)
         found.may_lack_pods = not nodes and any(each.is_sidecar for each in found.readers.values())
     return found

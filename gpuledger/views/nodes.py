@@ -57,6 +57,7 @@ class NodeRow:
         if self.node and self.node.meta.label("ack.node.gpu.schedule") == "topology":
             return "topology"
         by_reader = any((card.replicas or 0) > 1 and card.info.get("mig") != "true" for card in self.cards)
+        by_reader |= any(use["sharing"] == Sharing.FRACTION for use in self.uses)
         by_others = any(
             use.source is not SourceKind.READER and use["sharing"] not in ("", Sharing.EXCLUSIVE) for use in self.uses
         )

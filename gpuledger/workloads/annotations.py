@@ -39,6 +39,10 @@ def _container_json(container: ContainerRequest) -> Json:
         entry["resources"] = dict(sorted(container.resources.items()))
     if container.claims:
         entry["claims"] = container.claims
+    if named := sorted({ask.claim.source for ask in container.asks if ask.claim and not ask.claim.from_template}):
+        entry["claimNames"] = named
+    if container.unread:
+        entry["unread"] = container.unread
     if container.stage is Stage.INIT:
         entry["init"] = True
     return entry

@@ -4,16 +4,19 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpuledger.workloads.consumable import Amounts, amounts_of
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import CLAIM_TEMPLATE, COMPUTE_DOMAIN, DEVICE_CLASS, RESOURCE_CLAIM, Lookup
 from gpuledger.workloads.objects import Json, mapping, mappings, sequence, text
 from gpuledger.workloads.quantity import whole_number
-from gpuledger.workloads.sharing import DEVICE_CLASSES, DRA_DRIVER, Sharing
+from gpuledger.workloads.sharing import DEVICE_CLASSES, DRA_DRIVER, Sharing, looks_like_gpu
 
+_NVIDIAS_CLASSES = (*DEVICE_CLASSES, "compute-domain-default-channel.nvidia.com")  # which need no look-up
 _STRATEGIES = {"TimeSlicing": Sharing.TIME_SLICING, "MPS": Sharing.MPS}
 _DRIVER_SELECTOR = re.compile(
     r"""device\.driver\s*(?:==|in\s*\[)\s*['"]([^'"]+)|['"]([^'"]+)['"]\s*==\s*device\.driver"""
 )
+_DOMAIN_SELECTOR = re.compile(r"""device\.(?:attributes|capacity)\[['"]([^'"]+)""")
 _MIG_SELECTOR = re.compile(r"""type['"\]]*\s*==\s*['"]mig['"]""")
 _PROFILE_SELECTOR = re.compile(r"""profile['"\]]*\s*==\s*['"]([\w.+-]{1,30})['"]""")
 
@@ -24,6 +27,8 @@ class DeviceRequest(NamedTuple):
     sharing: Sharing | None  # None: the claim does not say
     is_mig: bool
     mig_profile: str
+    capacity: Amounts = ()  # what it asks for of each device
+    unread_class: str = ""  # its class, where that only looks like one of GPUs
 
 
 class PodClaim(NamedTuple):
@@ -51,25 +56,39 @@ def _selectors(*specs: Json) -> str:
     return " ".join(text(selector, "cel", "expression") for spec in specs for selector in mappings(spec, "selectors"))
 
 
-def _device_request(request: Json, claim: Json, lookup: Lookup, conventions: Conventions) -> DeviceRequest | None:
+def _drivers(selectors: str, claim: Json, request: str) -> set[str]:
+    """Those that can serve a request, as far as its allocation or its selectors tell."""
+    results = mappings(claim, "status", "allocation", "devices", "results")
+    allocated = {text(each, "driver") for each in results if text(each, "request").partition("/")[0] == request}
+    selected = {left or right for left, right in _DRIVER_SELECTOR.findall(selectors)}
+    return allocated or selected or set(filter(looks_like_gpu, _DOMAIN_SELECTOR.findall(selectors)))
+
+
+def _device_request(
+    request: Json, configs: list[Json], claim: Json, lookup: Lookup, conventions: Conventions
+) -> DeviceRequest | None:
     name = text(request, "name")
     # Of `firstAvailable`, the most preferred GPU alternative stands for the request. v1beta1 has no `exactly`.
     for choice in mappings(request, "firstAvailable") or [mapping(request, "exactly") or request]:
+        if choice.get("adminAccess") is True:
+            continue
         class_name = text(choice, "deviceClassName")
         is_known = class_name in (*DEVICE_CLASSES, *conventions.gpu_resources)
-        device_class = mapping(lookup.find(DEVICE_CLASS, "", class_name), "spec")
+        found = None if class_name in _NVIDIAS_CLASSES else lookup.find(DEVICE_CLASS, "", class_name)
+        device_class = mapping(found, "spec")
         selectors = _selectors(device_class, choice)
-        drivers = {left or right for left, right in _DRIVER_SELECTOR.findall(selectors)}
-        if choice.get("adminAccess") is True or not (is_known or drivers == {DRA_DRIVER}):
+        if not is_known and (drivers := _drivers(selectors, claim, name)) != {DRA_DRIVER}:
+            if any(map(looks_like_gpu, drivers or [class_name])):
+                return DeviceRequest(name, None, None, False, "", unread_class=class_name)
             continue
         count = None if choice.get("allocationMode") == "All" else whole_number("count", choice.get("count")) or 1
-        configs = mappings(device_class, "config") + mappings(claim, "config")
-        sharing = configured_sharing(configs, f"{name}/{text(choice, 'name')}")
-        if sharing is None and mapping(choice, "capacity", "requests"):
+        sharing = configured_sharing(mappings(device_class, "config") + configs, f"{name}/{text(choice, 'name')}")
+        capacity = amounts_of(mapping(choice, "capacity", "requests"))
+        if sharing is None and capacity:
             sharing = Sharing.FRACTION
         profiles = set(_PROFILE_SELECTOR.findall(selectors))
         is_mig = class_name == "mig.nvidia.com" or bool(profiles or _MIG_SELECTOR.search(selectors))
-        return DeviceRequest(name, count, sharing, is_mig, profiles.pop() if len(profiles) == 1 else "")
+        return DeviceRequest(name, count, sharing, is_mig, profiles.pop() if len(profiles) == 1 else "", capacity)
     return None
 
 
@@ -83,7 +102,8 @@ def pod_claims(spec: Json, namespace: str, lookup: Lookup, conventions: Conventi
         requests = None
         if found is not None:
             devices = mapping(found, "spec", "spec", "devices") if template else mapping(found, "spec", "devices")
-            parsed = (_device_request(each, devices, lookup, conventions) for each in mappings(devices, "requests"))
+            configs, asked = mappings(devices, "config"), mappings(devices, "requests")
+            parsed = (_device_request(each, configs, found, lookup, conventions) for each in asked)
             requests = tuple(filter(None, parsed))
         elif template and lookup.find(COMPUTE_DOMAIN, namespace, template):
             continue  # the template that it will make is for a channel of the NVLink fabric

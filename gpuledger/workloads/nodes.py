@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpuledger.workloads.card_pickers import KOORDINATOR_MEMORY, PICKER_RESOURCES, VOLCANO_MEMORY, unit_part
+from gpuledger.workloads.consumable import Amounts, NodeSlice, SliceDevice
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.objects import Json, mapping, mappings, sequence, strings, text
 from gpuledger.workloads.quantity import parse_quantity
@@ -131,19 +133,20 @@ def offer_from_labels(resource: str, labels: Mapping[str, str]) -> Offer:
 
 def gpu_node(node: Json, conventions: Conventions) -> GpuNode | None:
     """The part of a Node that matters here; None if it offers no GPU."""
-    resources = [
-        name
+    amounts = {
+        name: int(amount)
         for name, quantity in mapping(node, "status", "allocatable").items()
-        if counts_devices(name, conventions) and parse_quantity(quantity)
-    ]
-    if not resources:
+        if (counts_devices(name, conventions) or name in PICKER_RESOURCES) and (amount := parse_quantity(quantity))
+    }
+    if not amounts:
         return None
     # Thousands of nodes repeat the same hundred labels.
     labels = {sys.intern(key): sys.intern(value) for key, value in strings(node, "metadata", "labels").items()}
-    offers = {}
-    for name in resources:
+    memories = (name for name in (KOORDINATOR_MEMORY, VOLCANO_MEMORY) if name in amounts)
+    offers = {name: Offer(Sharing.FRACTION, share=unit_part(name, amounts)) for name in memories}
+    for name in (name for name in amounts if name not in PICKER_RESOURCES):
         offer = offer_from_labels(name, labels)
-        if name + SHARED_SUFFIX in resources:  # the labels describe the renamed replicas
+        if name + SHARED_SUFFIX in amounts:  # the labels describe the renamed replicas
             offer = offer_from_labels(name, labels | {f"{name}.sharing-strategy": "none"})
         offers[name] = offer
     return GpuNode(text(node, "metadata", "name"), labels, offers)
@@ -163,12 +166,30 @@ def _agreed(offers: set[Offer]) -> Offer:
     )
 
 
+def _offer_of_a_part(part: float | None) -> Offer:
+    return Offer(Sharing.SHARED if part is None else Sharing.FRACTION if part < 1 else Sharing.EXCLUSIVE, share=part)
+
+
 class NodePool:
     """The cluster's GPU nodes at one moment."""
 
-    def __init__(self, nodes: Iterable[GpuNode] = ()) -> None:
+    def __init__(self, nodes: Iterable[GpuNode] = (), slices: Iterable[NodeSlice] = ()) -> None:
         self._nodes = {node.name: node for node in nodes}
         self.offer = lru_cache(maxsize=512)(self._offer)
+        self._devices: dict[str, frozenset[SliceDevice]] = {}
+        for node, devices in slices:
+            self._devices[node] = self._devices.get(node, frozenset()) | devices
+        self.claimed = lru_cache(maxsize=512)(self._claimed)
+
+    def _claimed(self, is_mig: bool, capacity: Amounts, constraints: Constraints) -> Offer | None:
+        """One device of a claim, by the slices of the nodes that could take the pod. None where none has such a one."""
+        name = constraints.pinned_name() or constraints.pinned_labels().get("kubernetes.io/hostname", "")
+        nodes = [name] if name in self._devices or constraints.pinned_name() else self._devices
+        # Only the labels of nodes with a device plugin are kept, so any other node may match.
+        allowed = (each for each in nodes if each not in self._nodes or constraints.allow(self._nodes[each]))
+        devices = {device for node in allowed for device in self._devices.get(node, ()) if device.is_mig == is_mig}
+        parts = {device.part_for(capacity) for device in devices} - {0.0}
+        return _agreed(set(map(_offer_of_a_part, parts))) if parts else None
 
     def _offer(self, resource: str, constraints: Constraints) -> Offer:
         """What every node that could take the pod agrees on. With none yet, what the pod's own selector says."""

@@ -1,26 +1,36 @@
 """What a pod asks for: each container's GPUs, and the pod's total by the scheduler's arithmetic."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
-from gpuledger.workloads.claims import PodClaim, pod_claims
+from gpuledger.workloads.card_pickers import KOORDINATOR_MEMORY, PICKER_RESOURCES, Pick, pick_of
+from gpuledger.workloads.claims import DeviceRequest, PodClaim, pod_claims
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import Lookup
 from gpuledger.workloads.nodes import Constraints, NodePool
 from gpuledger.workloads.objects import Json, Meta, mapping, mappings, only, text
 from gpuledger.workloads.quantity import InvalidObjectError, amount, parse_quantity, whole_number
 from gpuledger.workloads.shared_claims import ClaimSharers
-from gpuledger.workloads.sharing import ALIYUN_MEMORY, VOLCANO_NUMBER, WHOLE_GPU, Sharing, counts_devices
+from gpuledger.workloads.sharing import (
+    ALIYUN_MEMORY,
+    VOLCANO_NUMBER,
+    WHOLE_GPU,
+    Sharing,
+    counts_devices,
+    looks_like_gpu,
+)
 from gpuledger.workloads.sharing import asked_memory as asked_memory
+from gpuledger.workloads.unread import asking_annotations
 
 SIDECAR_NAME = "gpuledger-reader"
 KAI_FRACTION = "gpu-fraction"
 KAI_MEMORY = "gpu-memory"
 KAI_ANNOTATIONS = (KAI_FRACTION, KAI_MEMORY, "gpu-fraction-num-devices", "gpu-fraction-container-name")
+_MOST_WARNINGS = 3
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float, Decimal)
@@ -50,6 +60,7 @@ FRACTION_SCHEMES = (
     FractionScheme("", (), (ALIYUN_MEMORY,)),
 )
 _FRACTION_RESOURCES = {name for scheme in FRACTION_SCHEMES for name in (*scheme.percentages, *scheme.others)}
+_READ_RESOURCES = _FRACTION_RESOURCES | PICKER_RESOURCES
 
 
 class Ask(NamedTuple):
@@ -62,6 +73,7 @@ class Ask(NamedTuple):
     replicas: int | None = None
     share: float | None = None  # all its devices together, in whole cards
     claim: PodClaim | None = None
+    unread: str = ""  # the resource, annotation or class, where it looks like a GPU and its meaning is not known
 
     def named_claim(self, namespace: str) -> tuple[str, str, str] | None:
         """The same for every pod that gets these devices. None where each pod gets its own, as from a template."""
@@ -92,6 +104,10 @@ class ContainerRequest:
     def demand(self) -> Demand:
         return _demand(self.asks)
 
+    @property
+    def unread(self) -> list[str]:
+        return _unread(self.asks)
+
 
 @dataclass(slots=True)
 class PodRequest:
@@ -104,8 +120,17 @@ class PodRequest:
         return _demand(self.asks)
 
     @property
+    def unread(self) -> list[str]:
+        return _unread(self.asks)
+
+    @property
     def warnings(self) -> list[str]:
-        return [
+        not_known = [
+            f"the GPU request is not known: {name} looks like one, and gpuledger cannot read it. "
+            "If it is a resource or DeviceClass of which one unit is one device, name it in conventions.gpuResources"
+            for name in self.unread[:_MOST_WARNINGS]
+        ]
+        return not_known + [
             f"container {container.name} asks for {ask.devices} shared replicas of {ask.source}: "
             "they may be one card, or the node may refuse the pod"
             for container in self.containers
@@ -114,6 +139,14 @@ class PodRequest:
             and ask.sharing in (Sharing.TIME_SLICING, Sharing.MPS, Sharing.SHARED)
             and (ask.devices or 0) > 1
         ]
+
+
+def _unread(asks: Iterable[Ask]) -> list[str]:
+    return list(dict.fromkeys(ask.unread for ask in asks if ask.unread))
+
+
+def _unread_ask(name: str) -> Ask:
+    return Ask(name, None, None, unread=name)
 
 
 def staged_containers(spec: Json) -> Iterator[tuple[Json, Stage]]:
@@ -169,20 +202,34 @@ def _demand(asks: Sequence[Ask]) -> Demand:
     return Demand(devices, _same(sharings), profile, _same(ask.replicas for ask in asks), share)
 
 
-def _gpu_resources(container: Json, conventions: Conventions) -> dict[str, int]:
-    resources = mapping(container, "resources")
-    asked = mapping(resources, "limits") | mapping(resources, "requests")
-    return {
-        name: count
-        for name, value in asked.items()
-        if (name in _FRACTION_RESOURCES or counts_devices(str(name), conventions))
-        and (count := whole_number(name, value))
-    }
+def _gpu_resources(container: Json, conventions: Conventions) -> tuple[dict[str, int], list[str]]:
+    """The amounts that can be read, and the names of the others that look like GPUs."""
+    resources, read, unread = mapping(container, "resources"), {}, []
+    for key, value in (mapping(resources, "limits") | mapping(resources, "requests")).items():
+        if (name := str(key)) in _READ_RESOURCES or counts_devices(name, conventions):
+            if count := int(amount(name, value)) if name == KOORDINATOR_MEMORY else whole_number(name, value):
+                read[name] = count
+        elif "/" in name and looks_like_gpu(name) and parse_quantity(value) != 0:
+            unread.append(name)
+    return read, unread
+
+
+def _picked_ask(pick: Pick, spec: Json, nodes: NodePool) -> Ask:
+    unit = nodes.offer(pick.memory_resource, Constraints.of(spec)).share if pick.memory else None
+    return Ask(pick.source, pick.devices, pick.sharing, share=pick.share(unit))
+
+
+def pod_pick(containers: Sequence[ContainerRequest]) -> Pick | None:
+    """Its containers get the same cards, so two halves are one card."""
+    names = {name for each in containers for name in each.resources} & PICKER_RESOURCES
+    amounts = {name: effective(((each.stage, each.resources.get(name, 0)) for each in containers), 0) for name in names}
+    return pick_of(amounts) if amounts else None
 
 
 def _resource_asks(resources: dict[str, int], spec: Json, nodes: NodePool) -> list[Ask]:
-    asks = []
-    counted = dict(resources)
+    counted = {name: count for name, count in resources.items() if name not in PICKER_RESOURCES}
+    pick = pick_of(resources) if len(counted) < len(resources) else None
+    asks = [_picked_ask(pick, spec, nodes)] if pick else []
     if not _FRACTION_RESOURCES.isdisjoint(resources):
         for scheme in FRACTION_SCHEMES:
             if named := [name for name in (*scheme.percentages, *scheme.others) if counted.pop(name, 0)]:
@@ -213,20 +260,32 @@ def kai_ask(pod: Meta, spec: Json) -> tuple[str, Ask] | None:
     return pod.annotation("gpu-fraction-container-name") or first, ask
 
 
-def _claim_asks(entry: str, claim: PodClaim) -> Iterator[Ask]:
-    if claim.requests is None:
-        yield Ask(f"{entry}/", None, None, claim=claim)
-    for request in claim.requests or ():
-        # Other pods can name the same claim, so only one made from a template is known to be the pod's own.
-        sharing = request.sharing or (Sharing.EXCLUSIVE if claim.from_template else None)
-        whole = claim.from_template and not request.is_mig and sharing is not Sharing.FRACTION
-        share = float(request.devices) if whole and request.devices else None
-        yield Ask(f"{entry}/{request.name}", request.devices, sharing, request.mig_profile, share=share, claim=claim)
+def _claim_ask(entry: str, claim: PodClaim, request: DeviceRequest, spec: Json, nodes: NodePool) -> Ask:
+    source = f"{entry}/{request.name}"
+    if request.unread_class:
+        return Ask(source, None, None, claim=claim, unread=request.unread_class)
+    # The driver's slices say whether a device is given whole, also to a claim that names no amount.
+    offer = nodes.claimed(request.is_mig, request.capacity, Constraints.of(spec))
+    part = offer.share if offer else None if request.capacity else 1.0
+    sharing = request.sharing
+    if offer and sharing in (None, Sharing.FRACTION):
+        sharing = None if offer.sharing is Sharing.EXCLUSIVE else offer.sharing
+    # Other pods can name the same claim, so only one made from a template is known to be the pod's own.
+    sharing = sharing or (Sharing.EXCLUSIVE if claim.from_template else None)
+    share = request.devices * part if claim.from_template and not request.is_mig and request.devices and part else None
+    return Ask(source, request.devices, sharing, request.mig_profile, share=share, claim=claim)
 
 
-def _add_claims(containers: list[tuple[Json, ContainerRequest]], claims: dict[str, PodClaim]) -> list[Ask]:
+def _claim_asks(claims: dict[str, PodClaim], spec: Json, nodes: NodePool) -> Iterator[Ask]:
+    for entry, claim in claims.items():
+        if claim.requests is None:
+            yield Ask(f"{entry}/", None, None, claim=claim)
+        yield from (_claim_ask(entry, claim, request, spec, nodes) for request in claim.requests or ())
+
+
+def _add_claims(containers: list[tuple[Json, ContainerRequest]], of_claims: Iterable[Ask]) -> list[Ask]:
     """Give each container its claims' asks, and return the pod's: a claim counts once, used or not."""
-    asks = {ask.source: ask for entry, claim in claims.items() for ask in _claim_asks(entry, claim)}
+    asks = {ask.source: ask for ask in of_claims}
     used: list[tuple[ContainerRequest, str]] = []
     for container, request in containers:
         sources: dict[str, None] = {}
@@ -255,7 +314,7 @@ def _effective_asks(containers: Sequence[ContainerRequest]) -> list[Ask]:
             by_resource[ask.source].append((container.stage, ask))
     merged = []
     for source, staged in by_resource.items():
-        if len(staged) == 1:
+        if len(staged) == 1 or staged[0][1].unread:
             merged.append(staged[0][1])
             continue
         asks = [ask for _, ask in staged]
@@ -277,20 +336,46 @@ def request_essentials(spec: Json) -> Json:
     return kept
 
 
+def request_annotation_essentials(annotations: Mapping[str, str]) -> dict[str, str]:
+    """All that `gpu_request` reads of a pod's annotations."""
+    return asking_annotations(annotations) | {key: annotations[key] for key in KAI_ANNOTATIONS if key in annotations}
+
+
+def unread_request(spec: Json, names: Iterable[str]) -> PodRequest:
+    """Nothing says which container an annotation is for, so it may be for any."""
+    asks = list(map(_unread_ask, names))
+    staged = (each for each in staged_containers(spec) if asks and not is_our_sidecar(*each))
+    containers = [ContainerRequest(text(each, "name"), stage, asks) for each, stage in staged]
+    return PodRequest(containers, {}, asks if containers else [])
+
+
 def gpu_request(pod: Meta, spec: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> PodRequest:
     """Raises InvalidObjectError for an amount that no cluster would accept."""
     kai = kai_ask(pod, spec)
     containers = []
     for container, stage in staged_containers(spec):
-        resources = _gpu_resources(container, conventions)
-        if is_our_sidecar(container, stage) and not resources:
+        resources, unread = _gpu_resources(container, conventions)
+        if is_our_sidecar(container, stage) and not resources and not unread:
             continue  # it lists the pod's claims only to see the cards
         request = ContainerRequest(text(container, "name"), stage, _resource_asks(resources, spec, nodes), resources)
+        request.asks += map(_unread_ask, unread)
         if kai and kai[0] == request.name:
             request.asks.append(kai[1])
         containers.append((container, request))
     asks = _effective_asks([request for _, request in containers])
+    if len(containers) > 1 and (pick := pod_pick([request for _, request in containers])):
+        asks = [_picked_ask(pick, spec, nodes), *(ask for ask in asks if ask.source not in PICKER_RESOURCES)]
     claims = pod_claims(spec, pod.namespace, lookup, conventions)
     if claims:
-        asks += _add_claims(containers, claims)
+        asks += _add_claims(containers, _claim_asks(claims, spec, nodes))
+    if not asks:  # beside a request that can be read, such an annotation only describes it
+        return unread_request(spec, asking_annotations(pod.annotations))
     return PodRequest([request for _, request in containers if request.asks], claims, asks)
+
+
+def stored_request(pod: Meta, spec: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> PodRequest:
+    """Of a pod that exists. Something accepted it, so an amount that is invalid to us is not known, and not 0."""
+    try:
+        return gpu_request(pod, spec, lookup, nodes, conventions)
+    except InvalidObjectError as error:
+        return unread_request(spec, [error.key])

@@ -9,6 +9,7 @@ import pytest
 
 from gpuledger.workloads.kinds import JOB_KINDS, POD_GROUP
 from tests.testbed.cases import GENERAL, REQUESTS, TRAINING, asking, member
+from tests.testbed.dra import SHARES, consumable_slice
 from tests.testbed.kube import apply, create, get, install_crd, kubectl, namespace
 from tests.testbed.objects import (
     GPU,
@@ -42,6 +43,10 @@ def reviews(webhook):
 
 PODS = {name: case[0] for name, case in (TRAINING | GENERAL | REQUESTS).items()} | {
     "an extra resource": asking({"acme.io/a100": "1"}),
+    "Koordinator": asking({"koordinator.sh/gpu-core": "50"}),
+    "Volcano's GPU sharing": asking({"volcano.sh/gpu-memory": "1024"}),
+    "a resource that cannot be read": asking({"nvidia.com/GRID_T4-1Q": "1"}),
+    "an annotation that cannot be read": pod("p", container(), annotations={"acme.io/vGPU-share": "0.5"}),
     "a claim": pod("p", container(claims=["c"]), resourceClaims=claims_of(claim("c"))),
     "legacy mpi-operator": member("p", {"mpi-job-name": "m"}),
     "pytorch-operator": member("p", {"pytorch-job-name": "m"}),
@@ -60,6 +65,7 @@ def test_the_charts_conditions_let_through_all_that_the_code_annotates(webhook, 
         pod(
             "p", container(limits=SIZED), labels={"app": "web", "job-name": "x", "release": "r"}, annotations={"a": "b"}
         ),
+        pod("p", container(limits={"rdma/gpu_ib": "1"}), annotations={"a/cuda-version": "12", "a/gpu": "large"}),
         pod("p", {"name": "bare", "image": "x"}),
         GENERAL["Argo"][0],
         GENERAL["Notebook"][0],
@@ -68,7 +74,7 @@ def test_the_charts_conditions_let_through_all_that_the_code_annotates(webhook, 
         deployment("web", container()),
         job("cpu", container()),
     ],
-    ids=["labelled", "bare", "Argo", "Notebook", "kube-system", "our own", "Deployment", "Job"],
+    ids=["labelled", "look-alikes", "bare", "Argo", "Notebook", "kube-system", "our own", "Deployment", "Job"],
 )
 def test_ordinary_objects_never_call_the_webhook(webhook, made):
     before = reviews(webhook)
@@ -87,6 +93,15 @@ def test_replicas_follow_the_nodes_as_they_change(webhook):
     eventually(lambda: ours(admitted(pod())).get("gpu-share") == "0.125")
     kubectl("delete", "node", "n1")
     eventually(lambda: ours(admitted(pod()))["gpu-sharing"] == "depends-on-node")
+
+
+def test_a_claims_share_follows_the_slices(webhook):
+    template = create(claim("part", is_template=True))
+    made = pod("p", container(claims=["part"]), resourceClaims=claims_of(template))
+    create(consumable_slice("consumable", SHARES))
+    eventually(lambda: ours(admitted(made)).items() >= {"gpu-sharing": "fraction", "gpu-share": "0.25"}.items())
+    kubectl("delete", "resourceslice", "consumable")
+    eventually(lambda: ours(admitted(made))["gpu-sharing"] == "exclusive")
 
 
 def test_a_gpu_node_too_old_for_native_sidecars_stops_their_injection(webhook):

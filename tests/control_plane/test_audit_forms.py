@@ -153,7 +153,8 @@ def test_the_alerts_fire_for_the_same(tmp_path):
             for name, labels, value in scraped(copy, case, minute, minute * 60):
                 for job in jobs:
                     values[f'{name}{{job="{job}",{labels}}}'][minute // EVERY] = f"{value:f}"
-        firing = " or ".join(f'ALERTS{{alertstate="firing", {each}=~"{copy}[.].*"}}' for each in ("node", "namespace"))
+        of_rules = 'alertstate="firing", rule!=""'
+        firing = " or ".join(f'ALERTS{{{of_rules}, {each}=~"{copy}[.].*"}}' for each in ("node", "namespace"))
         wanted = {as_queries_name_it(*each) for each in case.finds}
         labels = [f'{{rule="{rule}", pod="{pod}"}}'.replace(', pod=""', "") for rule, pod in wanted]
         checks.append(
@@ -180,7 +181,7 @@ KEPT_LABELS = {
     "GpuMemoryOverShare": {*CARD_LABELS, "namespace", "pod"},
     "GpuComputeOverShare": OF_A_SERIES,
     "GpuHiddenSharing": OF_A_SERIES,
-    "GpuIdleHolder": OF_A_SERIES,
+    "GpuIdleHolder": OF_A_SERIES | {"mig_profile"},
     "GpuLowUse": OF_A_SERIES,
     "GpuPendingHolder": {"node", "namespace", "pod", "pod_uid"},
     "GpuStrandedMemory": {*CARD_LABELS},

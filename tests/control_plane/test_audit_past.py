@@ -101,6 +101,14 @@ def wasteful(folder, now):
     return story.play({-140: story.restart, -50: lambda: node.delete(pods["low-ended"]), -20: story.restart})
 
 
+def unread(folder, now):
+    story = Recording(folder, now, first=-200)
+    node, guest = story.node, stored(pod("guest", container(), annotations={"acme.io/gpu-share": "0.5"}))
+    return story.play(
+        {-150: lambda: node.run(node.a, node.put(guest), "main", 0.3, 9), -140: lambda: node.delete(guest)}
+    )
+
+
 @pytest.fixture(scope="module")
 def now():
     return int(time.time())
@@ -132,6 +140,7 @@ def prometheus(tmp_path_factory, now, wasted):
     store("gaps", well, lambda minute: minute <= -120, "lost")
     store("gaps", vacant, lambda minute: minute > -140, "unnoticed")
     store("troubled", troubled(folder, now))
+    store("unread", unread(folder, now))
     store("wasteful", wasted)
     store("wasteful", wasted, lambda minute: minute % 6 == 0, job="second")
     with history.served(folder) as url:
@@ -166,6 +175,12 @@ BLIND = {
 def test_blind_time_is_never_clean_and_nothing_else_is_blind(prometheus, now, cluster, hours):
     status, result = audit(prometheus, f"--since={now - 6 * HOUR}", f"--cluster={cluster}", OF_METRICS)
     assert (status, found(result), blind(result)) == (2 * bool(hours), set(), pytest.approx(hours, abs=0.15))
+
+
+def test_a_request_that_could_not_be_read_is_not_accused_and_not_forgotten(prometheus, now):
+    status, result = audit(prometheus, f"--since={now - 3 * HOUR}", "--cluster=unread", OF_METRICS)
+    reasons = {each["reason"].partition(",")[0] for each in result["unchecked"]}
+    assert (status, found(result), reasons) == (2, set(), {"not for team-a/guest: it asks for acme.io/gpu-share"})
 
 
 def test_the_clusters_nodes_tell_one_that_left_from_one_that_has_no_reader(prometheus, now, tmp_path):

@@ -9,7 +9,7 @@ from gpuledger.cluster.cache import State, WatchCache
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.config import connect
 from gpuledger.workloads.conventions import Conventions
-from gpuledger.workloads.kinds import CONFIG_MAP, JOB_KINDS
+from gpuledger.workloads.kinds import CONFIG_MAP, DEVICE_CLASS, JOB_KINDS
 from tests.testbed.kube import apply, create, kubeconfig_for, kubectl, lab, namespace
 from tests.testbed.objects import job, obj, ours, pod
 from tests.testbed.processes import eventually
@@ -66,6 +66,13 @@ def test_a_read_that_does_not_come_back_is_answered_without(client):
     caches = Caches(client, Conventions(), Metrics(), for_sidecar=False)
     client.get = lambda *arguments, **options: time.sleep(2) or {"metadata": {"uid": "late"}}
     assert View(caches, time.monotonic() + 0.2).find(JOB_KINDS["Job"], "missed", "slow") is None
+
+
+def test_a_device_class_is_read_where_that_is_allowed(client):
+    spec = {"selectors": [{"cel": {"expression": "device.driver == 'gpu.nvidia.com'"}}]}
+    create(obj("resource.k8s.io/v1", "DeviceClass", "big-cards", namespace="", spec=spec))
+    view = View(Caches(client, Conventions(), Metrics(), for_sidecar=False), time.monotonic() + 10)
+    assert view.find(DEVICE_CLASS, "", "big-cards")["spec"] == spec
 
 
 def test_with_no_rights_at_all_the_webhook_is_ready_and_annotates(tmp_path):

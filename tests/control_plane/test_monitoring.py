@@ -124,6 +124,7 @@ HEALTH = {
     "GpuledgerWebhookLookupsGivenUp",
     "GpuledgerCertificateExpiring",
 }
+UNREAD = {"GpuUnreadRequest"}
 SLOW = {"GpuLowUse"}  # it needs hours, which test_audit_forms.py gives it
 ABSENT = {"GpuledgerNoReaders", "GpuledgerWebhookDown"}
 
@@ -133,10 +134,17 @@ def test_each_planted_fault_fires_its_alert_and_a_healthy_node_none(scrapes, tmp
     assert_firing(tmp_path, as_series(scrapes["healthy"]), set())
 
 
+def test_a_request_that_cannot_be_read_fires_once_it_has_a_card(tmp_path):
+    labels = {"used": 'resource="r", gpu_uuid="a"', "unused": 'resource="r"', "init": 'gpu_uuid="a"'}
+    series = (f'gpuledger_container_gpu_info{{allocator="unknown", pod="{pod}", {own}}}' for pod, own in labels.items())
+    inputs = dict.fromkeys([*series, "gpuledger_reader_info"], f"1x{MINUTES}") | EXPIRY
+    assert_firing(tmp_path, inputs, {("GpuUnreadRequest", "used")})
+
+
 def test_our_own_ill_health_fires_and_no_alert_goes_untested(tmp_path):
     assert_firing(tmp_path, AILING, {(name, "") for name in HEALTH})
     assert_firing(tmp_path, {"other": "1"}, {(name, "") for name in ABSENT})
-    assert {name for name, _ in FINDINGS} | HEALTH | ABSENT | SLOW == set(ALERTS)
+    assert {name for name, _ in FINDINGS} | HEALTH | ABSENT | UNREAD | SLOW == set(ALERTS)
 
 
 A_SIDECAR = 'gpuledger_sidecar_reader_info{node="n", namespace="team-a", pod="p"}'

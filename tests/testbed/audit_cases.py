@@ -334,6 +334,70 @@ LOW_USE = {
     "well used, and ended": case(minutes=6, before=(user(used=0.5),)),
 }
 
-_TABLES = (REPLICAS, DOUBLE, TRESPASS, STRANDED, MEMORY, COMPUTE, HIDDEN_SHARING, IDLE, PENDING, STALLS, LOW_USE)
+CLAIM, SAME_JOB, IDLER = {"claim": "c", "sharing": "shared", **DRA}, {"job_name": "p"}, "idle-holder:p"
+WORKS, RESTS = {"busy": 0.5, "idle_for": 0, "busy_seconds": 9}, {"idle_for": HOUR, "last_used": NOW - HOUR}
+PARTNERS = {
+    "idle, and its claim is busy for another job": case(holder("p", **RESTS, **CLAIM), holder("q", **WORKS, **CLAIM)),
+    "idle, and its claim is between two bursts": case(
+        holder("p", **RESTS, **CLAIM), holder("q", busy=0, idle_for=600, last_used=NOW - 600, **CLAIM)
+    ),
+    "idle, and its claim has a new user that has not worked": case(
+        holder("p", **RESTS, **CLAIM), holder("q", busy=0, idle_for=600, **CLAIM), finds=IDLER
+    ),
+    "idle, as all of its claim are": case(
+        holder("p", **RESTS, **CLAIM), holder("q", **RESTS, **CLAIM), finds=f"{IDLER} idle-holder:q"
+    ),
+    "idle beside another claim": case(
+        holder("p", **RESTS, **CLAIM), holder("q", **WORKS, **CLAIM | {"claim": "d"}), finds=IDLER
+    ),
+    "idle, and its claim is busy on another card": case(
+        holder("p", **RESTS, **CLAIM), holder("q", B, **WORKS, **CLAIM), finds=IDLER
+    ),
+    "idle beside its pod's other container": case(holder("p", **RESTS), holder("p", container="other", **WORKS)),
+    "idle beside a pod of its job": case(holder("p", **RESTS), holder("q", **WORKS, **SAME_JOB)),
+    "idle beside another job": case(holder("p", **RESTS), holder("q", **WORKS), finds=IDLER),
+    "idle, and lends its card to its job": case(
+        holder("p", **RESTS), trespasser("q", **WORKS, **SAME_JOB), finds="unallocated-use:q"
+    ),
+    "idle, and a stranger takes its card": case(
+        holder("p", **RESTS), trespasser("q", **WORKS), finds=f"{IDLER} unallocated-use:q"
+    ),
+    "an idle MIG instance of a busy job": case(
+        holder("p", **RESTS, **MIG), holder("q", **WORKS, **MIG, **SAME_JOB), finds=IDLER
+    ),
+    "idle, while the MPS daemon works": case(
+        holder("p", **RESTS), trespasser("nvidia-device-plugin-mps-control-daemon-x", **WORKS, **DAEMON_SET)
+    ),
+    "idle, until its partner came": case(
+        holder("p", idle_for=2 * HOUR, **CLAIM),
+        holder("q", **WORKS, **CLAIM),
+        minutes=10,
+        before=(holder("p", idle_for=HOUR, **CLAIM),),
+        ended=IDLER,
+    ),
+    "little used, and its claim is well used": case(user(**CLAIM), user("q", used=0.2, **CLAIM)),
+    "little used, as all of its claim are": case(user(**CLAIM), user("q", **CLAIM), finds=f"{LOW} low-use:q"),
+    "little used beside a pod of its job": case(user(), user("q", used=1, hours=1, **SAME_JOB)),
+    "little used, and lends its card to its pod": case(
+        user(), trespasser("p", container="other", **WORKS), finds="unallocated-use:p"
+    ),
+    "little used beside its partner, and ended": case(minutes=6, before=(user(**CLAIM), user("q", used=1, **CLAIM))),
+    "a request that cannot be read": case(init_container("p", resource="acme.io/gpu", memory=9 * GIB, **WORKS)),
+}
+
+_TABLES = (
+    PARTNERS,
+    REPLICAS,
+    DOUBLE,
+    TRESPASS,
+    STRANDED,
+    MEMORY,
+    COMPUTE,
+    HIDDEN_SHARING,
+    IDLE,
+    PENDING,
+    STALLS,
+    LOW_USE,
+)
 CASES = {name: each for table in _TABLES for name, each in table.items()}
 assert len(CASES) == sum(map(len, _TABLES)), "two cases have the same name"

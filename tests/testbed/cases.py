@@ -592,8 +592,8 @@ JOBS = {
     ),
     "Spark on another vendor's cards": (
         spark(executor={"gpu": {"name": "amd.com/gpu", "quantity": 1}}),
-        [("driver", 1, 0), ("executor", 1, 0)],
-        0,
+        [("driver", 1, 0), ("executor", 1, None)],
+        None,
     ),
     **{
         f"Spark starts with its {key}": (

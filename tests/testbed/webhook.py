@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jsonpatch
 
+from gpuledger.workloads.consumable import node_slice
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import KnownObjects
 from gpuledger.workloads.nodes import NodePool, gpu_node
@@ -31,7 +32,8 @@ class Cluster(KnownObjects):
         return [each for each in self._all if each["kind"] == kind]
 
     def nodes(self):
-        return NodePool(filter(None, (gpu_node(each, Conventions()) for each in self._of("Node"))))
+        nodes = filter(None, (gpu_node(each, Conventions()) for each in self._of("Node")))
+        return NodePool(nodes, map(node_slice, self._of("ResourceSlice")))
 
     def surroundings(self, namespace):
         return Surroundings(self._of("LimitRange"), self._of("ResourceQuota"))

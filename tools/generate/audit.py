@@ -9,6 +9,7 @@ from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.rules import RULES, history_queries
 from gpuledger.audit.searches import ending_queries, episode_searches
 from gpuledger.audit.support import Reach, Support
+from gpuledger.audit.unread_requests import UNREAD_REQUEST
 from gpuledger.cli.flags import AuditFlags
 from gpuledger.sources.choice import SourceKind
 from tools.generate import with_tables
@@ -46,7 +47,7 @@ def _group(name: str, entries: list[Iterator[str]]) -> str:
 
 def alerts() -> str:
     of_rules = [_entry(alert, name) for name, rule in RULES.items() for alert in rule.alerts]
-    findings = _group("gpuledger-findings", [*of_rules, *map(_entry, card_alerts())])
+    findings = _group("gpuledger-findings", [*of_rules, *map(_entry, [UNREAD_REQUEST, *card_alerts()])])
     return f"{_HEADER}{findings}\n{_group('gpuledger-health', [*map(_entry, health_alerts())])}"
 
 

@@ -10,6 +10,8 @@ from gpuledger.workloads.frameworks.declaration import JobKind
 from gpuledger.workloads.lookup import Kind
 from gpuledger.workloads.owners import SIGNPOSTS
 from gpuledger.workloads.recorded import POD_KEYS
+from gpuledger.workloads.sharing import GPU_WORDS, NO_GPU_WORDS
+from gpuledger.workloads.unread import AMOUNT, DESCRIBING_WORDS
 from gpuledger.workloads.users import LAUNCHERS
 from tools.generate import with_tables
 
@@ -54,6 +56,11 @@ def _member_condition() -> list[str]:
     ]
 
 
+def _gpu_like(*also_not: str) -> list[str]:
+    others = (f"&& !name.matches('(?i){each}')" for each in (NO_GPU_WORDS, *also_not))
+    return [f"name.matches('(?i){GPU_WORDS}')", *others]
+
+
 def _chart_definitions() -> str:
     jobs = [f"{group}: [{names}]" for group, names in _by_group(JOB_KINDS.values())]
     namespaced = [kind for framework in FRAMEWORKS for kind in framework.reads]
@@ -72,6 +79,12 @@ def _chart_definitions() -> str:
                 _list_rules(namespaced + cluster_wide),
             ),
             _define("memberCondition", "CEL: whether a pod may be a member of a training job.", _member_condition()),
+            _define("looksLikeGpu", "CEL: whether the resource `name` looks like a GPU.", _gpu_like()),
+            _define(
+                "annotationAsks",
+                "CEL: whether the annotation `name` of `p` may ask for a GPU.",
+                [*_gpu_like(DESCRIBING_WORDS), f"&& p.metadata.annotations[name].matches('{AMOUNT}')"],
+            ),
             _define("podKeys", "The pod annotations that are ours.", [json.dumps(POD_KEYS, separators=(",", ":"))]),
         ]
     )

@@ -169,6 +169,24 @@ groups:
               )
               and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
             )
+            unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
+              gpuledger_container_gpu_idle_duration_seconds{job_name!="", gpu_uuid!="", mig_profile=""} < 3600.0 and gpuledger_container_gpu_last_used_timestamp_seconds{job_name!="", gpu_uuid!="", mig_profile=""}
+              or gpuledger_container_gpu_mean_utilization_ratio{job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+            )
+            unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+              gpuledger_container_gpu_info{claim!="", gpu_uuid!=""}
+              and on (node, gpu_uuid, mig_profile, namespace, claim) (
+                gpuledger_container_gpu_info{claim!="", gpu_uuid!=""}
+                and on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+                  gpuledger_container_gpu_idle_duration_seconds{allocator="dra"} < 3600.0 and gpuledger_container_gpu_last_used_timestamp_seconds{allocator="dra"}
+                  or gpuledger_container_gpu_mean_utilization_ratio{allocator="dra"} >= 0.05
+                )
+              )
+            )
+            unless on (node, gpu_uuid) (
+              gpuledger_container_gpu_idle_duration_seconds{pod=~".*mps-control-daemon.*"} < 3600.0 and gpuledger_container_gpu_last_used_timestamp_seconds{pod=~".*mps-control-daemon.*"}
+              or gpuledger_container_gpu_mean_utilization_ratio{pod=~".*mps-control-daemon.*"} >= 0.05
+            )
           )
           or max without (alertname, rule, severity) (
             (
@@ -185,6 +203,24 @@ groups:
                   )
                 )
                 and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{allocator="none"}
+              )
+              unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
+                gpuledger_sidecar_container_gpu_idle_duration_seconds{job_name!="", gpu_uuid!="", mig_profile=""} < 3600.0 and gpuledger_sidecar_container_gpu_last_used_timestamp_seconds{job_name!="", gpu_uuid!="", mig_profile=""}
+                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+              )
+              unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+                gpuledger_sidecar_container_gpu_info{claim!="", gpu_uuid!=""}
+                and on (node, gpu_uuid, mig_profile, namespace, claim) (
+                  gpuledger_sidecar_container_gpu_info{claim!="", gpu_uuid!=""}
+                  and on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+                    gpuledger_sidecar_container_gpu_idle_duration_seconds{allocator="dra"} < 3600.0 and gpuledger_sidecar_container_gpu_last_used_timestamp_seconds{allocator="dra"}
+                    or gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator="dra"} >= 0.05
+                  )
+                )
+              )
+              unless on (node, gpu_uuid) (
+                gpuledger_sidecar_container_gpu_idle_duration_seconds{pod=~".*mps-control-daemon.*"} < 3600.0 and gpuledger_sidecar_container_gpu_last_used_timestamp_seconds{pod=~".*mps-control-daemon.*"}
+                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{pod=~".*mps-control-daemon.*"} >= 0.05
               )
             )
             unless on (node) last_over_time(gpuledger_reader_info[15m])
@@ -301,6 +337,33 @@ groups:
               )
               and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
             )
+            unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
+              (
+                ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
+                or gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
+              ) and gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}
+              or gpuledger_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+            )
+            unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+              gpuledger_container_gpu_info{claim!="", gpu_uuid!=""}
+              and on (node, gpu_uuid, mig_profile, namespace, claim) (
+                gpuledger_container_gpu_info{claim!="", gpu_uuid!=""}
+                and on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+                  (
+                    ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) >= 0.2
+                    or gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) >= 0.2
+                  ) and gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}
+                  or gpuledger_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", allocator="dra"} >= 0.05
+                )
+              )
+            )
+            unless on (node, gpu_uuid) (
+              (
+                ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) >= 0.2
+                or gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) >= 0.2
+              ) and gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}
+              or gpuledger_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", pod=~".*mps-control-daemon.*"} >= 0.05
+            )
           )
           or max without (alertname, rule, severity) (
             (
@@ -322,6 +385,33 @@ groups:
                 )
                 and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{allocator="none"}
               )
+              unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
+                (
+                  ((gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) - gpuledger_sidecar_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
+                  or gpuledger_sidecar_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
+                ) and gpuledger_sidecar_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}
+                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+              )
+              unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+                gpuledger_sidecar_container_gpu_info{claim!="", gpu_uuid!=""}
+                and on (node, gpu_uuid, mig_profile, namespace, claim) (
+                  gpuledger_sidecar_container_gpu_info{claim!="", gpu_uuid!=""}
+                  and on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
+                    (
+                      ((gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) - gpuledger_sidecar_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) >= 0.2
+                      or gpuledger_sidecar_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}) >= 0.2
+                    ) and gpuledger_sidecar_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", allocator="dra"}
+                    or gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", allocator="dra"} >= 0.05
+                  )
+                )
+              )
+              unless on (node, gpu_uuid) (
+                (
+                  ((gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) - gpuledger_sidecar_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) >= 0.2
+                  or gpuledger_sidecar_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}) >= 0.2
+                ) and gpuledger_sidecar_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", pod=~".*mps-control-daemon.*"}
+                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", pod=~".*mps-control-daemon.*"} >= 0.05
+              )
             )
             unless on (node) last_over_time(gpuledger_reader_info[15m])
           )
@@ -329,6 +419,13 @@ groups:
         labels: {severity: info, rule: low-use}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} has used {{ $value | humanizePercentage }} of the GPU that it holds."
+      - alert: GpuUnreadRequest
+        expr: |
+          gpuledger_container_gpu_info{allocator="unknown", resource!="", gpu_uuid!=""}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.pod }} uses a card on {{ $labels.node }}, and its request for {{ $labels.resource }} cannot be read."
       - alert: GpuXidError
         expr: |
           (

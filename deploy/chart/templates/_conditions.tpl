@@ -11,10 +11,10 @@ has(p.spec) && (
     has(c.resources) &&
     [has(c.resources.limits) ? c.resources.limits : {}, has(c.resources.requests) ? c.resources.requests : {}].exists(r,
       r.exists(name,
-        name.matches('^(nvidia\\.com/(gpu|mig-)|aliyun\\.com/gpu|volcano\\.sh/vgpu-|deviceclass\\.resource\\.kubernetes\\.io/.*nvidia\\.com$)')
+        name.contains('/') && (name.startsWith('nvidia.com/mig-') || {{ include "gpuledger.looksLikeGpu" . }})
         {{- with .Values.conventions.gpuResources }} || name in {{ toJson . }}{{ end }})))) ||
-(has(p.metadata) && has(p.metadata.annotations) &&
-  ['gpu-fraction', 'gpu-memory'].exists(key, key in p.metadata.annotations))
+(has(p.metadata) && has(p.metadata.annotations) && p.metadata.annotations.exists(name,
+  name in ['gpu-fraction', 'gpu-memory'] || {{ include "gpuledger.annotationAsks" . }}))
 {{- end }}
 
 {{- define "gpuledger.podCondition" -}}

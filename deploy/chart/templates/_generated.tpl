@@ -37,6 +37,20 @@ trainer.kubeflow.org: [trainjobs]
   owner.apiVersion.startsWith('kubeflow.org/') || owner.apiVersion.startsWith('kai.alibabacloud.com/')))
 {{- end }}
 
+{{/* CEL: whether the resource `name` looks like a GPU. */}}
+{{- define "gpuledger.looksLikeGpu" -}}
+name.matches('(?i)gpu|vram|(^|[^a-z0-9])(v?cuda|(mig|mps|g?[abhlpv][124]00|[hb]20|a(10g?|16|30|40|800)|h800|l40?s?|t4|g?b300|rtx[a-z0-9]*|tesla|geforce|quadro|radeon)($|[^a-z0-9]))|^nvidia.com.(grid|nvidia|[a-z]{2}[0-9]{3}[a-z]*)_')
+&& !name.matches('(?i)rdma|gpu.?direct|infiniband|nvswitch|compute.?domain|network|gpu.net|monitoring|audio|gpuledger|(^|[^a-z0-9])(roce|ib|nics?|efa|imex|gdr|gds|hostdev|no.?gpu|non.?gpu)[0-9]*($|[^a-z0-9])')
+{{- end }}
+
+{{/* CEL: whether the annotation `name` of `p` may ask for a GPU. */}}
+{{- define "gpuledger.annotationAsks" -}}
+name.matches('(?i)gpu|vram|(^|[^a-z0-9])(v?cuda|(mig|mps|g?[abhlpv][124]00|[hb]20|a(10g?|16|30|40|800)|h800|l40?s?|t4|g?b300|rtx[a-z0-9]*|tesla|geforce|quadro|radeon)($|[^a-z0-9]))|^nvidia.com.(grid|nvidia|[a-z]{2}[0-9]{3}[a-z]*)_')
+&& !name.matches('(?i)rdma|gpu.?direct|infiniband|nvswitch|compute.?domain|network|gpu.net|monitoring|audio|gpuledger|(^|[^a-z0-9])(roce|ib|nics?|efa|imex|gdr|gds|hostdev|no.?gpu|non.?gpu)[0-9]*($|[^a-z0-9])')
+&& !name.matches('(?i)(^|[^a-z])(index|indexes|idx|ids?|uuids?|minor|major|time|timestamp|timeout|interval|seconds|minutes|hours|port|version|revision|generation|driver|capability|type|model|product|policy|priority|weight|threshold|price|cost|budget|hash|checksum|enabled|present)($|[^a-z])')
+&& p.metadata.annotations[name].matches('^[0.]*[1-9][0-9A-Za-z.%/ ]{0,11}$')
+{{- end }}
+
 {{/* The pod annotations that are ours. */}}
 {{- define "gpuledger.podKeys" -}}
 ["gpuledger.io/job","gpuledger.io/job-kind","gpuledger.io/role","gpuledger.io/index","gpuledger.io/scheduler","gpuledger.io/queue","gpuledger.io/app-id","gpuledger.io/gang","gpuledger.io/user","gpuledger.io/team","gpuledger.io/gpu-count","gpuledger.io/gpu-sharing","gpuledger.io/gpu-mig-profile","gpuledger.io/gpu-replicas","gpuledger.io/gpu-share","gpuledger.io/gpu-requests"]

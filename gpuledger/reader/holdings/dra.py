@@ -11,6 +11,7 @@ from gpuledger.reader.holdings.ownership import Container, Holding
 from gpuledger.reader.holdings.pods import Pod
 from gpuledger.schema import Allocator
 from gpuledger.workloads.claims import configured_sharing
+from gpuledger.workloads.consumable import amounts_of, consumed_part, short_names
 from gpuledger.workloads.objects import Json, field, mapping, mappings, only, text
 from gpuledger.workloads.quantity import parse_quantity
 from gpuledger.workloads.requests import SIDECAR_NAME, is_our_sidecar
@@ -32,11 +33,6 @@ class Offered(NamedTuple):
     is_passthrough: bool = False  # the card as a VFIO device, for a virtual machine
 
 
-def _short(names: Json) -> Json:
-    """A driver may spell its own attributes and capacities with its domain."""
-    return {key.removeprefix(f"{DRA_DRIVER}/"): value for key, value in names.items()}
-
-
 def offered_devices(resource_slice: Json) -> list[Offered] | None:
     spec = mapping(resource_slice, "spec")
     if spec.get("driver") != DRA_DRIVER:
@@ -44,13 +40,13 @@ def offered_devices(resource_slice: Json) -> list[Offered] | None:
     devices = []
     for device in mappings(spec, "devices"):
         details = mapping(device, "basic") or device  # v1beta1 nests them
-        attributes = {key: text(value, "string") for key, value in _short(mapping(details, "attributes")).items()}
+        attributes = {key: text(value, "string") for key, value in short_names(mapping(details, "attributes")).items()}
         uuid, parent = attributes.get("uuid", ""), attributes.get("parentUUID", "")
         address = attributes.get("resource.kubernetes.io/pciBusID") or attributes.get("pcieBusID", "")
         # Its `uuid` is made up from its address, and is not the card's.
         is_passthrough = attributes.get("type") == "vfio"
         amounts = {
-            key: parse_quantity(field(each, "value")) for key, each in _short(mapping(details, "capacity")).items()
+            key: parse_quantity(field(each, "value")) for key, each in short_names(mapping(details, "capacity")).items()
         }
         devices.append(
             Offered(
@@ -147,11 +143,7 @@ def _part(device: Offered | None, inventory: CardIndex) -> Part:
 
 def _consumed(result: Json, device: Offered | None) -> float | None:
     """The part of a device with consumable capacity that one allocation takes; None where it sets no amount."""
-    consumed = _short(mapping(result, "consumedCapacity"))
-    for name in ("shares", "memory"):
-        if device and name in device.capacity and (amount := parse_quantity(consumed.get(name))):
-            return float(amount / device.capacity[name])
-    return None
+    return consumed_part(dict(amounts_of(mapping(result, "consumedCapacity"))), device.capacity) if device else None
 
 
 def dra_holdings(

@@ -10,17 +10,18 @@ from gpuledger.reader.holdings.device_plugins import PluginResolver
 from gpuledger.reader.holdings.dra import ClaimUse, Offered, dra_holdings
 from gpuledger.reader.holdings.ownership import Container, Holding, Scene
 from gpuledger.reader.holdings.pods import Pod
+from gpuledger.reader.holdings.unlisted import Asker, picked_holdings, true_devices, unread_holdings
 from gpuledger.reader.nvml.reading import FORBIDDEN, Card
 from gpuledger.reader.processes.naming import Naming
 from gpuledger.schema import Allocator, ContainerLabels, Problem
+from gpuledger.workloads.card_pickers import PICKER_RESOURCES
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.identity import Identity
 from gpuledger.workloads.kai import reservations
 from gpuledger.workloads.kinds import Kind
 from gpuledger.workloads.nodes import NO_NODES, offer_from_labels
 from gpuledger.workloads.objects import Json
-from gpuledger.workloads.quantity import InvalidObjectError
-from gpuledger.workloads.requests import KAI_FRACTION, KAI_MEMORY, ContainerRequest, PodRequest, Stage, gpu_request
+from gpuledger.workloads.requests import KAI_FRACTION, KAI_MEMORY, ContainerRequest, PodRequest, Stage, stored_request
 from gpuledger.workloads.shared_claims import ClaimSharers
 from gpuledger.workloads.sharing import WHOLE_GPU, Sharing
 
@@ -39,6 +40,7 @@ class Facts:
     queues: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     unhealthy: Mapping[Parsed, int] = field(default_factory=dict)  # they are among `allocatable`
     is_current: bool = True  # else the kubelet is away, and its facts are the last that it gave
+    capacity: Mapping[str, int] = field(default_factory=dict)  # the node's, of extended resources
 
 
 @dataclass(slots=True)
@@ -68,6 +70,15 @@ def _layout(card: Card) -> tuple[object, ...]:
     return card.uuid, card.index, card.minor, card.model, card.memory_total, card.gaps, card.mig_layout, pids
 
 
+def _picked_part(request: PodRequest) -> float:
+    """How much of each container's count is its own, where the scheduler puts several on one card."""
+    running = [ask for each in request.containers if each.stage is not Stage.INIT for ask in each.asks]
+    in_all, one_by_one = (
+        sum(ask.devices or 0 for ask in asks if ask.source in PICKER_RESOURCES) for asks in (request.asks, running)
+    )
+    return min(in_all / one_by_one, 1.0) if one_by_one else 1.0
+
+
 class SceneBuilder:
     def __init__(self, node: str, conventions: Conventions) -> None:
         self._node, self._conventions = node, conventions
@@ -86,10 +97,7 @@ class SceneBuilder:
         inputs = ((earlier and earlier.inputs[0]) or facts.queues.get(pod.application_ids), *known_claims)
         if earlier and (earlier.pod is pod and earlier.inputs == inputs):
             return earlier
-        try:
-            request = gpu_request(pod.meta, pod.spec, claims, NO_NODES, self._conventions)
-        except InvalidObjectError:
-            request = PodRequest([], {}, [])
+        request = stored_request(pod.meta, pod.spec, claims, NO_NODES, self._conventions)
         tenant = _Tenant(pod, inputs, request, {container.name: container for container in request.containers})
         if earlier:
             tenant.cards_in_use = earlier.cards_in_use
@@ -149,7 +157,8 @@ class SceneBuilder:
             if pod.is_finished:
                 continue
             ask, in_use = asking.asks[0] if asking else None, tenant.cards_in_use.get(name, ())
-            held = plugins.holdings(container, allocation.devices, pod, ask, in_use)
+            devices = true_devices(allocation.devices, pod, in_use, inventory, facts.capacity)
+            held = plugins.holdings(container, devices, pod, ask, in_use)
             if pod.meta.uid in self._reserving:
                 reserved.update((holding.card, pod.kai_groups) for holding in held)
                 continue
@@ -165,6 +174,19 @@ class SceneBuilder:
     def _running(self) -> Iterator[_Tenant]:
         tenants = self._tenants.values()
         return (each for each in tenants if not each.pod.is_finished and each.pod.meta.uid not in self._reserving)
+
+    def _unlisted_holdings(self, facts: Facts, inventory: CardIndex, listed: Sequence[Holding]) -> Iterator[Holding]:
+        known = {holding.container.key for holding in listed}
+        for tenant in self._running():
+            askers = [
+                Asker(self._container(tenant, name), request, tenant.cards_in_use.get(name, ()))
+                for name, request in tenant.asking.items()
+            ]
+            picked = list(picked_holdings(tenant.pod, askers, inventory, facts.capacity))
+            known.update(holding.container.key for holding in picked)
+            yield from picked
+            for asker in (each for each in askers if each.container.key not in known):
+                yield from unread_holdings(tenant.pod, asker)
 
     def _inferred_holdings(self, facts: Facts, scene: Scene) -> Iterator[Holding]:
         """A pod that started while the kubelet is away was given what it asked for, or it would not run."""
@@ -210,18 +232,19 @@ class SceneBuilder:
         for tenant in tenants:
             if (total := tenant.request.demand.devices) is None:
                 continue
-            counted: dict[str, int] = defaultdict(int)
+            counted: dict[str, float] = defaultdict(int)
+            picked = _picked_part(tenant.request)
             inits = [asking for asking in tenant.asking.values() if asking.stage is Stage.INIT]
             for asking in tenant.asking.values():
                 if asking.stage is Stage.INIT:
                     continue
                 devices = 0.0
                 for ask in asking.asks:
-                    count = ask.devices or 0
+                    count = (ask.devices or 0) * (picked if ask.source in PICKER_RESOURCES else 1)
                     devices += sharers.part(ask.named_claim(tenant.pod.meta.namespace), count)
                     counted[ask.source] = count if ask.claim else counted[ask.source] + count
                 yield self._container(tenant, asking.name).labels, devices
-            if inits and (excess := total - sum(counted.values())) > 0:
+            if inits and (excess := round(total - sum(counted.values()))) > 0:
                 largest = max(inits, key=lambda asking: asking.demand.devices or 0)
                 yield self._container(tenant, largest.name).labels, excess
 
@@ -258,6 +281,7 @@ class SceneBuilder:
             if device.is_passthrough:
                 scene.passed_through.add(card)
         unplaced = [holding for holding in scene.holdings if not holding.card]
+        scene.holdings += list(self._unlisted_holdings(facts, inventory, scene.holdings))
         if not facts.is_current:
             scene.holdings, scene.holdings_are_current = (
                 [*scene.holdings, *self._inferred_holdings(facts, scene)],

@@ -4,17 +4,19 @@ from dataclasses import dataclass, field, replace
 
 from gpuledger.workloads import kai, yunikorn
 from gpuledger.workloads.annotations import stored_identity
+from gpuledger.workloads.card_pickers import PICKER_ANNOTATIONS
 from gpuledger.workloads.claims import generated_claim_names
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.identity import Identity
 from gpuledger.workloads.objects import Json, Meta, is_finished, mapping, mappings, only, text, timestamp
-from gpuledger.workloads.requests import KAI_ANNOTATIONS, Stage, request_essentials, staged_containers
+from gpuledger.workloads.requests import Stage, request_annotation_essentials, request_essentials, staged_containers
 from gpuledger.workloads.sharing import is_reservation_namespace
 
 KAI_GROUP = kai.GROUP_LABEL
 HAMI_ASSIGNMENT = "hami.io/vgpu-devices-allocated"
 ASSIGNMENT_ANNOTATIONS = (HAMI_ASSIGNMENT, "volcano.sh/vgpu-ids-new")
 ALIYUN_INDEX = "ALIYUN_COM_GPU_MEM_IDX"
+_OF_HOLDINGS = (*ASSIGNMENT_ANNOTATIONS, ALIYUN_INDEX, *PICKER_ANNOTATIONS)
 
 
 @dataclass(slots=True)
@@ -104,7 +106,7 @@ def node_pod(pod: Json, conventions: Conventions) -> Pod:
     job_uid = meta.owner.uid if owned_by_job else meta.uid if identity.kind == "Pod" else ""
     node_uid = meta.annotation("kubernetes.io/config.mirror") if meta.owner.kind == "Node" else ""
     meta.labels = {key: value for key, value in meta.labels.items() if key.partition("/")[0] == KAI_GROUP}
-    meta.annotations = only(meta.annotations, *ASSIGNMENT_ANNOTATIONS, ALIYUN_INDEX, *KAI_ANNOTATIONS)
+    meta.annotations = request_annotation_essentials(meta.annotations) | only(meta.annotations, *_OF_HOLDINGS)
     return Pod(
         meta,
         _slim_spec(pod),

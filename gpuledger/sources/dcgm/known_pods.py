@@ -13,6 +13,7 @@ class KnownPod(NamedTuple):
     node: str
     identity: Identity
     # Devices by container, and then by resource as Kubernetes spells it. Empty for a pod that asks for no GPU.
+    # A container that asks for a part of a card, or in a way that cannot be read, is there with no resource.
     # Init containers are left out, since the others take over their devices.
     requests: Mapping[str, Mapping[str, float]]
 

@@ -59,6 +59,8 @@ class KubeStateDirectory:
                 self._add(metric, series)
 
     def _add(self, metric: KubeMetric, series: KubeSeries) -> None:
+        if metric in _ASKING and not self._resources.has(series):
+            return
         named_by, node = _NAMED_BY.get(metric, "pod"), series.label("node")
         namespace, name = "" if named_by == "node" else series.label("namespace"), series.label(named_by)
         self._series[metric, namespace, name].append(series)
@@ -128,7 +130,9 @@ class KubeStateDirectory:
             sketch = sketch._replace(made_for=self._made_for(cluster, namespace, own(KubeMetric.OWNER), moment))
             requests: dict[str, dict[str, float]] = {}
             for each in asked:
-                requests.setdefault(each.label("container"), {})[self._resources.name_of(each)] = each.value
+                counted = requests.setdefault(each.label("container"), {})
+                if self._resources.counts_devices(each):
+                    counted[self._resources.name_of(each)] = each.value
             node = placed.label("node") if placed else ""
             self._pods[key] = KnownPod(namespace, name, uid, node, identity_of(sketch, self._conventions), requests)
         return self._pods[key]
@@ -167,7 +171,7 @@ class KubeStateDirectory:
         series = series or self._of((KubeMetric.ALLOCATABLE,), cluster, "", node)
         # After a change within a step, a resource that has gone and the one that replaced it are both there.
         ordered = sorted(_at_one_time(series, moment), key=lambda each: each.distance(moment), reverse=True)
-        return {self._resources.name_of(each): each.value for each in ordered}
+        return {self._resources.name_of(each): each.value for each in ordered if self._resources.counts_devices(each)}
 
 
 def _at_one_time(series: Sequence[KubeSeries], moment: float) -> list[KubeSeries]:

@@ -9,7 +9,7 @@ from gpuledger.sources.dcgm.labels import EXPORTED, innermost
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.promql import Matrix
 from gpuledger.workloads.conventions import Conventions
-from gpuledger.workloads.sharing import COUNTED_RESOURCES, MIG_PREFIX, VOLCANO_NUMBER
+from gpuledger.workloads.sharing import COUNTED_RESOURCES, GPU_WORDS, MIG_PREFIX, VOLCANO_NUMBER, looks_like_gpu
 
 _DISPLACEABLE = ("namespace", "pod", "container", "node", "uid", "name", "job_name")
 
@@ -93,7 +93,7 @@ class MangledKeys(dict[str, str]):
 
 
 class GpuResources:
-    """The resources that count devices, by the value of the label `resource`."""
+    """The resources that count devices or look like GPUs, by the value of the label `resource`."""
 
     _MIG = _sanitized(MIG_PREFIX)
 
@@ -103,7 +103,13 @@ class GpuResources:
 
     @property
     def matcher(self) -> str:
-        return f'resource=~"{"|".join(self._names)}|{self._MIG}.+"'
+        return f'resource=~"{"|".join(self._names)}|{self._MIG}.+|(?i:.*({GPU_WORDS}).*)"'
+
+    def counts_devices(self, series: KubeSeries) -> bool:
+        return series.label("resource") in self._names or series.label("resource").startswith(self._MIG)
+
+    def has(self, series: KubeSeries) -> bool:
+        return self.counts_devices(series) or looks_like_gpu(series.label("resource"))
 
     def name_of(self, series: KubeSeries) -> str:
         stored = series.label("resource")

@@ -29,6 +29,7 @@ PUBLIC_ALERTS = {
     "GpuStrandedMemory": ("warning", "stranded-memory", "5m"),
     "GpuDoubleAllocated": ("critical", "double-allocated", "2m"),
     "GpuJobPossiblyStalled": ("warning", "possibly-stalled", "15m"),
+    "GpuUnreadRequest": ("warning", None, "5m"),
     "GpuXidError": ("warning", None, None),
     "GpuledgerReaderDown": ("warning", None, "10m"),
     "GpuledgerNoReaders": ("warning", None, "30m"),

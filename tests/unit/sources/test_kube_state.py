@@ -243,3 +243,13 @@ def test_a_placeholder_is_of_the_job_of_the_pod_that_owns_it():
         store.put("kube_pod_owner", store.run(name) | owned_by("Pod", above, "false"))
     found = [store.directory().pod("", "ml", name, END).identity[:3] for name in ("tg-app-x", "helper", "tg-a")]
     assert found == [("fit", "Job", "placeholder"), ("helper", "Pod", ""), ("tg-a", "Pod", "")]
+
+
+def test_a_pod_that_asks_in_another_way_runs_there_and_counts_no_devices():
+    store = KubeState()
+    for name, resource in {"part": "koordinator_sh_gpu_core", "new": "nvidia_com_A100", "nic": "rdma_gpu_ib"}.items():
+        store.run(name, asks=resource)
+        store.put("kube_node_status_capacity", {"node": "n1", "resource": resource}, value=200)
+    directory = store.directory()
+    running = {each.name: each.requests for each in directory.running("", "n1", START, END)}
+    assert (running, directory.advertised("", "n1", END)) == ({"part": {"main": {}}, "new": {"main": {}}}, {})

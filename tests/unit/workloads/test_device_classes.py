@@ -21,6 +21,15 @@ def test_a_compute_domains_template_is_no_gpu():
     assert (job_of(objects).devices, job_of(objects[1:]).devices) == (8, None)
 
 
+def test_top_counts_by_the_clusters_classes_and_compute_domains(cli, connect):
+    objects = documents("compute-domain") + documents("own-device-class")
+    for each in objects:
+        each["metadata"] |= {"namespace": "team-a" * (each["kind"] != "DeviceClass"), "uid": each["metadata"]["name"]}
+    connect(objects)
+    shown = cli("top", "job", "-o", "json").json()
+    assert {each["name"]: each["requestGPUs"] for each in shown} == {"pretrain": 8, "fit": 2}
+
+
 SELECTORS = {
     "device.driver == 'gpu.nvidia.com'": 2,
     '"gpu.nvidia.com" == device.driver && device.attributes["gpu.nvidia.com"].type == "gpu"': 2,

@@ -58,7 +58,7 @@ def test_an_amount_that_no_cluster_accepts_is_an_error(amount):
 
 def test_an_extra_resource_name_counts_only_where_it_is_configured():
     made = asking({"acme.io/a100": "2"})
-    assert request_of(made).demand.devices == 0
+    assert request_of(made).demand.devices is None
     assert request_of(made, conventions=Conventions(gpu_resources=("acme.io/a100",))).demand.devices == 2
 
 
