@@ -12,6 +12,7 @@ rules:
   {{- if .Values.yunikorn.url }}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- end }}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
   {{- if .Values.sidecar.enabled }}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
