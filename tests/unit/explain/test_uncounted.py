@@ -76,6 +76,11 @@ def test_a_total_that_lacks_something_says_so_in_every_form(explain):
     assert (row["requestGPUs"], row["countedGPUs"], row["problems"]) == ("", "2", "1")
 
 
+def test_a_request_that_repeats_its_limit_is_named_once(explain):
+    content = POD.replace("nvidia", "amd") + "      requests: {amd.com/gpu: 1}\n"
+    assert explain(content).err.count("is not counted") == 1
+
+
 def test_an_anchor_that_counts_in_one_place_does_not_vouch_for_another(explain):
     content = JOB.replace("resources:", "resources: &gpu") + "      - {name: d, resource: *gpu}\n"
     assert "containers[1].resource.limits is not counted" in explain(content).err
