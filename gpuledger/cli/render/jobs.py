@@ -172,7 +172,7 @@ def _list_blocks(
     yield ""
     active = [job for job in jobs if job.is_active]
     allocated, requested = (
-        formatting.count(total(values) if values else 0).text
+        formatting.count(total(values) if values else 0).text + "+" * (None in values and total(values) is not None)
         for values in ([job.allocated for job in jobs], [job.requested for job in active])
     )
     yield f"Total Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"

@@ -65,7 +65,8 @@ def _node_totals(rows: Sequence[NodeRow], sums: Figures) -> Iterator[Block]:
     slots, allocated = sum(node.slots for node in nodes), sum(row.allocated or 0 for row in rows)
     if slots:
         more = "+" * any(row.node and row.allocated is None for row in rows)
-        yield from ("", "Allocated/Total GPUs In Cluster:", f"{allocated}{more}/{slots} ({allocated / slots:.1%})")
+        part = f"{allocated / slots:.1%}{more}"
+        yield from ("", "Allocated/Total GPUs In Cluster:", f"{allocated}{more}/{slots} ({part})")
     if unhealthy := sum(node.unhealthy for node in nodes):
         yield from ("Unhealthy/Total GPUs In Cluster:", f"{unhealthy}/{slots} ({unhealthy / slots:.1%})")
     if sums.held is not None or sums.busy is not None:

@@ -126,11 +126,13 @@ def test_the_audit_says_whom_it_could_not_check(node, cli, connect, has_cluster)
 
 def test_top_shows_no_0_for_a_request_that_cannot_be_read(node, cli, connect):
     node.run(node.a, made := node.put(UNREAD["acme.io/gpu-cores"]), "main", 0.4)
-    connect([made, node_object(node.name, {"nvidia.com/gpu": "2"})], node.start_reader())
+    known = stored(pod("known", nodeName="other"))
+    connect([made, known, node_object(node.name, {"nvidia.com/gpu": "2"})], node.start_reader())
     node.advance(10)
-    (job,) = cli("top", "job", "-o", "json").json()
+    assert "Training Jobs: 1+/1+" in cli("top", "job").out
+    _, job = cli("top", "job", "-o", "json").json()
     assert (job["requestGPUs"], job["allocatedGPUs"]) == (None, None)
-    assert "0+/2" in cli("top", "node").out
+    assert "0+/2 (0.0%+)" in cli("top", "node").out
 
 
 def with_a_sidecar(node, made, *objects):
