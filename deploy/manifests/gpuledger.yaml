@@ -461,7 +461,7 @@ webhooks:
           (has(p.metadata) && has(p.metadata.annotations) && p.metadata.annotations.exists(name,
             name in ['gpu-fraction', 'gpu-memory'] || name.matches('(?i)gpu|vram|(^|[^a-z0-9])(v?cuda|(mig|mps|g?[abhlpv][124]00|[hb]20|a(10g?|16|30|40|800)|h800|l40?s?|t4|g?b300|rtx[a-z0-9]*|tesla|geforce|quadro|radeon)($|[^a-z0-9]))|^nvidia.com.(grid|nvidia|[a-z]{2}[0-9]{3}[a-z]*)_')
           && !name.matches('(?i)rdma|gpu.?direct|infiniband|nvswitch|compute.?domain|network|gpu.net|monitoring|audio|gpuledger|(^|[^a-z0-9])(roce|ib|nics?|efa|imex|gdr|gds|hostdev|no.?gpu|non.?gpu)[0-9]*($|[^a-z0-9])')
-          && !name.matches('(?i)(^|[^a-z])(index|indexes|idx|ids?|uuids?|minor|major|time|timestamp|timeout|interval|seconds|minutes|hours|port|version|revision|generation|driver|capability|type|model|product|policy|priority|weight|threshold|price|cost|budget|hash|checksum|enabled|present)($|[^a-z])')
+          && !name.matches('(?i)(^|[^a-z])(index|indexes|idx|ids?|uuids?|minor|major|time|timestamp|timeout|interval|seconds|minutes|hours|port|version|revision|generation|driver|capability|type|model|product|policy|priority|weight|threshold|price|cost|budget|hash|checksum|enabled|present)($|[^a-z])|total|of.?job|per.?job')
           && p.metadata.annotations[name].matches('^[0.]*[1-9][0-9A-Za-z.%/ ]{0,11}$')))) ||
           (has(object.metadata.labels) && (
             ['training.kubeflow.org/job-name', 'mpi_job_name', 'mpi-job-name', 'tf-job-name', 'pytorch-job-name',
@@ -513,7 +513,7 @@ webhooks:
           (has(p.metadata) && has(p.metadata.annotations) && p.metadata.annotations.exists(name,
             name in ['gpu-fraction', 'gpu-memory'] || name.matches('(?i)gpu|vram|(^|[^a-z0-9])(v?cuda|(mig|mps|g?[abhlpv][124]00|[hb]20|a(10g?|16|30|40|800)|h800|l40?s?|t4|g?b300|rtx[a-z0-9]*|tesla|geforce|quadro|radeon)($|[^a-z0-9]))|^nvidia.com.(grid|nvidia|[a-z]{2}[0-9]{3}[a-z]*)_')
           && !name.matches('(?i)rdma|gpu.?direct|infiniband|nvswitch|compute.?domain|network|gpu.net|monitoring|audio|gpuledger|(^|[^a-z0-9])(roce|ib|nics?|efa|imex|gdr|gds|hostdev|no.?gpu|non.?gpu)[0-9]*($|[^a-z0-9])')
-          && !name.matches('(?i)(^|[^a-z])(index|indexes|idx|ids?|uuids?|minor|major|time|timestamp|timeout|interval|seconds|minutes|hours|port|version|revision|generation|driver|capability|type|model|product|policy|priority|weight|threshold|price|cost|budget|hash|checksum|enabled|present)($|[^a-z])')
+          && !name.matches('(?i)(^|[^a-z])(index|indexes|idx|ids?|uuids?|minor|major|time|timestamp|timeout|interval|seconds|minutes|hours|port|version|revision|generation|driver|capability|type|model|product|policy|priority|weight|threshold|price|cost|budget|hash|checksum|enabled|present)($|[^a-z])|total|of.?job|per.?job')
           && p.metadata.annotations[name].matches('^[0.]*[1-9][0-9A-Za-z.%/ ]{0,11}$')))) ||
           (has(object.metadata.annotations) && 'gpuledger.io/user' in object.metadata.annotations)
 

@@ -12,6 +12,7 @@ DESCRIBING_WORDS = (
     "(^|[^a-z])(index|indexes|idx|ids?|uuids?|minor|major|time|timestamp|timeout|interval|seconds|minutes|hours|port"
     "|version|revision|generation|driver|capability|type|model|product|policy|priority|weight|threshold|price|cost"
     "|budget|hash|checksum|enabled|present)($|[^a-z])"
+    "|total|of.?job|per.?job"  # a whole job's count, which Arena for one writes on its pods with no GPU too
 )
 _AMOUNT, _DESCRIBING_WORDS = re.compile(AMOUNT), re.compile(DESCRIBING_WORDS)
 

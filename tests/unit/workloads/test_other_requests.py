@@ -85,6 +85,7 @@ NO_REQUEST = {
     "none of it": (asking({"amd.com/gpu": "0"}),),
     "a model": annotated("acme.io/gpu-kind", "a100"),
     "a version": annotated("acme.io/cuda-version", "12.4"),
+    "Arena's total of the job": annotated("requestGPUsOfJobOwner", "2"),
     "an amount of 0": annotated("acme.io/gpus", "0.0"),
     "a compute domain": claiming(device_class="compute-domain-default-channel.nvidia.com"),
     "a NIC named after its GPU": claiming(device_class("by-gpu", "dra.net"), device_class="by-gpu"),
