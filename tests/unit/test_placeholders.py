@@ -139,3 +139,26 @@ def test_a_gangs_first_pod_owns_the_placeholders_also_with_no_gpu(cli, connect, 
     connect([first, placeholder], node.start_reader())
     (job,) = cli("top", "job", "-o", "json").json()
     assert (job["name"], job["trainer"], job["reservedGPUs"]) == ("driver", "pod", 1)
+
+
+def test_a_placeholder_that_owns_itself_stays_as_it_is():
+    _, placeholder, _ = captured("3-admission-controller", "tg-tf-gang")
+    placeholder["metadata"]["ownerReferences"] = [owner_of(placeholder) | {"controller": False}]
+    webhook = InProcess(placeholder)
+    assert (ours(webhook.admit(placeholder))["job"], webhook.count("fault")) == ("tf-gang-app", 0)
+
+
+def test_with_its_owner_gone_it_is_of_its_applications_job_if_there_is_only_one(cli, connect, node):
+    pods, placeholder, _ = captured("3-admission-controller", "tg-tf-gang")
+    (worker,) = [each for each in pods if each["metadata"]["name"] == "tf-gang-worker-1"]
+    hold(node, placeholder)
+    reader = node.start_reader()
+    node.advance(10)
+    connect([worker, placeholder], reader)
+    (row,) = [row for row in cli("top", "job", "tf-gang").rows if row and row[0].startswith("tg-")]
+    assert "0.25" in row
+    connect(
+        [worker, stored(pod("other", labels={"applicationId": "tf-gang-app"}, schedulerName="yunikorn")), placeholder]
+    )
+    reserved = {each["name"]: each["reservedGPUs"] for each in cli("top", "job", "-o", "json").json()}
+    assert reserved == {"tf-gang": 0, "other": 0, "tf-gang-app": 1}

@@ -1,6 +1,10 @@
 """`top job` for a job whose top is of a kind that is not listed."""
 
-from tests.testbed.objects import container, deployment, job, owner, owner_of, pod, stored
+from gpuledger.cluster.client import Client
+from gpuledger.cluster.config import connect as connect_to
+from gpuledger.cluster.listing import load_inventory
+from gpuledger.workloads.conventions import BUILT_IN
+from tests.testbed.objects import container, deployment, job, obj, owner, owner_of, pod, stored
 
 MODEL = owner("acme.example/v1", "Model", "chat")
 DONE = {"conditions": [{"type": "Complete", "status": "True"}]}
@@ -54,3 +58,30 @@ def test_an_owner_that_the_operator_calls_no_job_leaves_its_parts_apart(cli, con
     connect([part(job("a")), first := part(job("b")), stored(pod("b-1", owned_by=owner_of(first)))])
     assert listed(cli) == [("model", "chat")]
     assert listed(cli, name=("--non-job-owners", "Model")) == [("job", "a"), ("job", "b")]
+
+
+def test_a_pod_from_before_the_owner_was_known_keeps_its_own_row_and_figures(cli, connect, node):
+    recorded = {"gpuledger.io/job": "web", "gpuledger.io/job-kind": "Deployment"}
+    old, new = of_deployment("web", annotations=recorded), of_deployment("web")
+    new["metadata"]["name"] = "web-2"
+    for each in (old, new):
+        node.give(node.put(each), "main", node.free_id(node.a))
+    connect([part(deployment("web", replicas=2)), old, new], node.start_reader())
+    node.advance(10)
+    assert listed(cli, "requestGPUs", "heldGPUs")[0] == ("deployment", "web", 2, 0.5)
+
+
+def test_a_workflow_among_the_parts_asks_for_its_largest_step(cli, connect):
+    steps = [{"name": f"step-{gpus}", "container": container(gpus=gpus)} for gpus in (1, 4, 2)]
+    run = obj("argoproj.io/v1alpha1", "Workflow", "nightly-1", spec={"templates": steps})
+    connect([part(run)])
+    assert listed(cli, "requestGPUs") == [("model", "chat", 4)]
+
+
+def test_an_exemption_on_any_part_is_the_whole_jobs(connect):
+    exempt = {"gpuledger.io/exempt-until": "2099-01-01"}
+    small, large = part(job("a")), part(job("b", pods=2))
+    small["metadata"]["annotations"] = exempt
+    connect([small, large])
+    ((whole, _),) = load_inventory(Client(connect_to()), "", BUILT_IN).jobs
+    assert (whole.name, whole.meta.annotations) == ("chat", exempt)

@@ -90,6 +90,23 @@ def test_an_object_that_is_not_there_is_an_answer(before):
     assert webhook.admit(pod(owned_by=owner_of(new_job())))[1] == [] and webhook.given_up() == {}
 
 
+def test_after_one_failure_a_review_waits_for_no_other_read(before):
+    answering = threading.Event()
+    webhook = before(lambda request: (500, {}) if "/jobs/" in request.path else (answering.wait(20), (404, {}))[1])
+    grouped = {"annotations": {"scheduling.k8s.io/group-name": "g"}, "schedulerName": "volcano"}
+    assert len(webhook.admit(pod(owned_by=owner_of(new_job()), **grouped))[1]) == 2
+    answering.set()
+    assert webhook.given_up() == {"failed": 1, "slow": 1}
+
+
+def test_an_object_that_the_watch_brings_while_its_read_fails_is_used(before):
+    job, brought = new_job(), {}
+    webhook = before(lambda request: (brought.update(j=job), (500, {}))[1])
+    webhook.caches.objects[JOB_KINDS["Job"]].get = lambda namespace, name: brought.get(name)
+    written, warnings = webhook.admit(pod(owned_by=owner_of(job)))
+    assert (written["user"], warnings) == ("ana", [])
+
+
 def with_models(job, asked, model_answer):
     api = api_of([job])
     resources = [{"name": name, "kind": "Model", "namespaced": True} for name in ("models/status", "models")]

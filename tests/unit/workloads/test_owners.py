@@ -34,6 +34,10 @@ BY_THE_POD_ALONE = {
     "Knative": (of_revision("chat-predictor-00002-deployment", **KNATIVE), ("KnativeService", "chat-predictor", "")),
     "a Grove clique": (of_clique("prefill"), ("PodCliqueSet", "llm", "prefill")),
     "another clique": (of_clique("decode"), ("PodCliqueSet", "llm", "decode")),
+    "a clique that only its owner shows": (
+        pod(labels={"app.kubernetes.io/part-of": "llm"}, owned_by=owner("grove.io/v1alpha1", "PodClique", "llm-0-a")),
+        ("PodCliqueSet", "llm", ""),
+    ),
     "part-of without Grove": (of_revision("web", **{"app.kubernetes.io/part-of": "shop"}), ("Deployment", "web", "")),
     "a task of Tekton": (
         pod(
@@ -109,6 +113,21 @@ def test_each_owner_that_can_be_seen_leads_on_and_gives_its_queue_and_user():
     part["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "q"}
     found = who(made, part, model)
     assert (found.kind, found.job, found.user, found.queue) == ("Study", "study", "ana", "q")
+
+
+def test_a_rollout_that_can_be_seen_gives_its_user():
+    rollout = obj("argoproj.io/v1alpha1", "Rollout", "web", annotations={"gpuledger.io/user": "ana"})
+    assert who(of_revision("web", "rollouts-pod-template-hash"), rollout).user == "ana"
+
+
+def test_a_workflow_engines_own_objects_are_one_job():
+    task = obj("tekton.dev/v1", "TaskRun", "ci-fit", owned_by=owner("tekton.dev/v1", "PipelineRun", "ci"))
+    assert who(pod(owned_by=owner_of(task)), task)[:2] == ("ci", "TektonPipelineRun")
+
+
+def test_the_job_does_not_depend_on_whether_pods_can_be_seen():
+    first = pod("first", owned_by=MODEL)
+    assert who(pod(owned_by=owner_of(first)), first)[:2] == ("first", "Pod")
 
 
 def test_a_label_does_not_pull_a_job_down_from_a_higher_owner_that_is_seen():
