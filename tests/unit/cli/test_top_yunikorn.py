@@ -109,8 +109,9 @@ def test_parents_without_limits_sum_too_and_a_wish_for_one_is_beside_it(top, sch
 def test_a_waiting_pod_is_found_by_its_uid_or_by_a_generated_id(top, scheduler):
     run = top(DEFAULTS, has_reader=False)
     (generated,) = [each for each in scheduler.listed["active"] if "autogen" in each["applicationID"]]
-    for change in ({"applicationID": "an-id-we-cannot-guess"}, {"requests": []}):
-        scheduler.listed["active"] = [generated | change]
+    by_uid = [generated | {"applicationID": "not-to-be-guessed"}, application(generated["applicationID"], "root.x")]
+    for active in (by_uid, [generated | {"requests": []}]):
+        scheduler.listed["active"] = active
         assert queues_of_jobs(run("job", "team-b/waits-labelled", "-o", "json")) == {"waits-labelled": "root.team-b"}
 
 

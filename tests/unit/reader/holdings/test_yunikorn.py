@@ -82,11 +82,10 @@ def test_an_application_id_stays_one_segment_of_the_path():
 
 
 def test_a_pod_keeps_its_queue_for_its_last_seconds_when_yunikorn_has_forgotten_it(node, scheduler):
-    made = tenant(node, "p")
+    made = node.tenant("p", node.a, labels={"applicationId": "app"}, **WISH)
     eventually(lambda: queues(node.after(5)) == {("root.c", "confirmed")})
     scheduler.applications.clear()
     given, node.kubelet.given = node.kubelet.given, []
-    node.end(next(iter(node._processes)))
     node.after(10)
     node.kubelet.given = given
     assert queues(node.after(10)) == {("root.c", "confirmed")}
