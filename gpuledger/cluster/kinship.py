@@ -72,7 +72,9 @@ def _whole(key: JobKey, parts: Iterable[JobObject]) -> JobObject:
     uid = chief.meta.owner.uid if chief.meta.owner.name == name else chief.meta.uid
     annotations = {key: value for job in jobs for key, value in job.meta.annotations.items()}
     meta = replace(chief.meta, name=name, uid=uid, annotations=annotations, owner=Owner())
-    whole = replace(chief, kind=kind, name=name, meta=meta, roles=[role for job in jobs for role in _roles(job)])
+    whole = replace(
+        chief, kind=kind, name=name, meta=meta, read_as=None, roles=[role for job in jobs for role in _roles(job)]
+    )
     return JobObject(whole, _progress([part.progress for part in parts], [part.progress for part in active]))
 
 

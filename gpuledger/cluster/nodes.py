@@ -8,7 +8,14 @@ from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.nodes import offer_from_labels
 from gpuledger.workloads.objects import Json, Meta, field, mapping, mappings, text
 from gpuledger.workloads.quantity import parse_quantity
-from gpuledger.workloads.sharing import ALIYUN_MEMORY, DRA_DRIVER, VOLCANO_NUMBER, Sharing, counts_devices
+from gpuledger.workloads.sharing import (
+    ALIYUN_MEMORY,
+    DRA_DRIVER,
+    VOLCANO_NUMBER,
+    Sharing,
+    counts_devices,
+    looks_like_gpu,
+)
 
 _NOT_SHARED = (Sharing.EXCLUSIVE, Sharing.DEPENDS_ON_NODE)
 
@@ -22,6 +29,7 @@ class NodeView:
     allocatable: dict[str, int]
     dra_devices: int
     has_fractions: bool = False  # Koordinator or Volcano hands out parts of its cards
+    is_unread: bool = False  # all that it offers of GPUs is under names whose meaning is not known
 
     @property
     def name(self) -> str:
@@ -72,6 +80,11 @@ def _gpu_amounts(amounts: Json, conventions: Conventions) -> dict[str, int]:
     }
 
 
+def _offers_something_like_gpus(status: Json) -> bool:
+    amounts = mapping(status, "allocatable") | mapping(status, "capacity")
+    return any(looks_like_gpu(name) and parse_quantity(amount) for name, amount in amounts.items())
+
+
 def dra_device_counts(slices: Iterable[Json]) -> dict[str, int]:
     names: dict[str, set[str]] = {}
     for each in slices:
@@ -93,4 +106,7 @@ def node_view(node: Json, dra_devices: dict[str, int], conventions: Conventions)
     capacity, allocatable = (_gpu_amounts(mapping(status, key), conventions) for key in ("capacity", "allocatable"))
     offered, address = allocatable | capacity, addresses.get("InternalIP", "")
     by_dra, has_fractions = dra_devices.get(meta.name, 0), divides_cards(offered)
-    return NodeView(meta, address, state, as_devices(offered), as_devices(allocatable), by_dra, has_fractions)
+    is_unread = not offered and not by_dra and _offers_something_like_gpus(status)
+    return NodeView(
+        meta, address, state, as_devices(offered), as_devices(allocatable), by_dra, has_fractions, is_unread
+    )

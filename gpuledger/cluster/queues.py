@@ -36,10 +36,9 @@ def is_under(queue: str, parent: str) -> bool:
 
 
 def may_be_local(queue: str, scheduler: str, job_kind: str) -> bool:
-    """Whether it can be a LocalQueue, from what a series says. Not every source knows the scheduler."""
-    if not queue or scheduler in SCHEDULERS_WITH_QUEUES or job_kind in KINDS_WITH_QUEUES:
-        return False
-    return bool(scheduler) or not is_under(queue, ROOT)
+    """Whether it can be a LocalQueue, from what a series says. A path in a tree is none, whichever scheduler has it."""
+    has_queues = scheduler in SCHEDULERS_WITH_QUEUES or job_kind in KINDS_WITH_QUEUES
+    return bool(queue) and not has_queues and not is_under(queue, ROOT)
 
 
 def titles_of(queues: Iterable[QueueId]) -> dict[QueueId, str]:

@@ -7,7 +7,7 @@ from gpuledger.cluster.queues import KINDS_WITH_QUEUES, ROOT, SCHEDULERS_WITH_QU
 # `may_be_local` in SQL: an entry's namespace if its queue may belong to that, and else nothing.
 QUEUE_NAMESPACE = f"""CASE
     WHEN scheduler IN {SCHEDULERS_WITH_QUEUES} OR job_kind IN {KINDS_WITH_QUEUES} OR queue = '' THEN ''
-    WHEN scheduler = '' AND starts_with(queue, '{ROOT}.') THEN ''
+    WHEN starts_with(queue, '{ROOT}.') THEN ''
     ELSE namespace
 END"""
 

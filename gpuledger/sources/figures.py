@@ -164,7 +164,7 @@ class Figures:
             lacks_holdings=any(not info.get("held_basis") for use in working for info in use.info),
             video=sum(use.video for use in working),
             sources=frozenset(use.source for use in uses),
-            lacks_memory=any(use.memory is None and use.source is not SourceKind.READER for use in working),
+            lacks_memory=any(use.memory is None for use in working),
         )
 
     @property

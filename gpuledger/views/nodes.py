@@ -23,6 +23,11 @@ class NodeRow:
     lacks_holdings: bool = False
 
     @property
+    def offering(self) -> NodeView | None:
+        """The node, where what it offers is known."""
+        return None if self.node is None or self.node.is_unread else self.node
+
+    @property
     def allocated(self) -> int | None:
         return devices_of(self.pods) if self.node else None
 
@@ -35,7 +40,7 @@ class NodeRow:
             return max(labelled or 0, len(self.cards))
         if self.cards or self.node is None:
             return len(self.cards)
-        return labelled if self.node.has_gpus else 0
+        return labelled if self.node.has_gpus or self.node.is_unread else 0
 
     @property
     def lacks_cards(self) -> bool:

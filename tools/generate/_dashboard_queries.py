@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gpuledger.cluster.queues import KINDS_WITH_QUEUES, SCHEDULERS_WITH_QUEUES
+from gpuledger.cluster.queues import KINDS_WITH_QUEUES, ROOT, SCHEDULERS_WITH_QUEUES
 from gpuledger.metrics import Metric
 from gpuledger.schema import SERIES_LABELS, SIDECAR_PREFIX
 from gpuledger.sources.choice import SourceKind
@@ -149,6 +149,7 @@ def _with_queue_scope(vector: str) -> str:
     for label, pattern in (
         ("scheduler", "|".join(SCHEDULERS_WITH_QUEUES)),
         ("job_kind", "|".join(KINDS_WITH_QUEUES)),
+        ("queue", f"{ROOT}[.].*"),
     ):
         scoped = labelled(scoped, "scope", "", label, pattern)
     return scoped

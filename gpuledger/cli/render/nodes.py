@@ -11,6 +11,7 @@ from gpuledger.cli.render.table import Column, Table, name, number
 from gpuledger.sources.figures import CardUse, Figures, total
 from gpuledger.views.cards import CardRow
 from gpuledger.views.nodes import NodeRow, all_together
+from gpuledger.wording import some
 
 # Arena's type and JSON key for each mode.
 _NODE_TYPES = {
@@ -22,7 +23,7 @@ _NODE_TYPES = {
 
 
 def _node_summary(row: NodeRow) -> dict[str, object]:
-    node = row.node
+    node, offering = row.node, row.offering
     return {
         "name": row.name,
         "description": "",
@@ -30,9 +31,9 @@ def _node_summary(row: NodeRow) -> dict[str, object]:
         "status": node.status if node else NA,
         "role": (node.role if node else "") or "<none>",
         "type": _NODE_TYPES[row.mode][0],
-        "totalGPUs": node.slots if node else None,
+        "totalGPUs": offering.slots if offering else None,
         "allocatedGPUs": row.allocated,
-        "unhealthyGPUs": node.unhealthy if node else None,
+        "unhealthyGPUs": offering.unhealthy if offering else None,
         "cards": row.card_count,
         **formatting.figures_data(row.figures),
         "totalGPUMemory": formatting.whole(row.memory_total),
@@ -67,6 +68,8 @@ def _node_totals(rows: Sequence[NodeRow], sums: Figures) -> Iterator[Block]:
         more = "+" * any(row.node and row.allocated is None for row in rows)
         part = f"{allocated / slots:.1%}{more}"
         yield from ("", "Allocated/Total GPUs In Cluster:", f"{allocated}{more}/{slots} ({part})")
+    if unread := [node.name for node in nodes if node.is_unread]:
+        yield f"Not in the total, since their GPU resource is not known (see --gpu-resources): {some(unread)}"
     if unhealthy := sum(node.unhealthy for node in nodes):
         yield from ("Unhealthy/Total GPUs In Cluster:", f"{unhealthy}/{slots} ({unhealthy / slots:.1%})")
     if sums.held is not None or sums.busy is not None:
@@ -96,7 +99,7 @@ def _node_list_blocks(rows: Sequence[NodeRow], sums: Figures, bars: bool) -> Ite
             (node and node.ip) or NA,
             (node and node.role) or "<none>",
             node.status if node else NA,
-            formatting.count(node.slots if node else None),
+            formatting.count(row.offering.slots if row.offering else None),
             formatting.count(row.allocated),
             row.mode,
             formatting.count(row.card_count),
@@ -165,11 +168,11 @@ def _node_detail_blocks(
             figures = row.figures
             yield from ("", "GPU Summary:")
             yield (
-                f"  Total GPUs: {formatting.count(row.node.slots if row.node else None).text} "
+                f"  Total GPUs: {formatting.count(row.offering.slots if row.offering else None).text} "
                 f"on {formatting.count(row.card_count).text} card(s)"
             )
             yield f"  Allocated GPUs: {formatting.count(row.allocated).text}"
-            yield f"  Unhealthy GPUs: {formatting.count(row.node.unhealthy if row.node else None).text}"
+            yield f"  Unhealthy GPUs: {formatting.count(row.offering.unhealthy if row.offering else None).text}"
             yield from _memory_lines(row, own)
             yield f"  Cards' worth held: {formatting.held(figures).text}, busy: {formatting.busy(figures).text}"
         yield "-" * 80

@@ -11,6 +11,7 @@ import yaml
 from gpuledger.cluster.http import Endpoint
 from gpuledger.cluster.yunikorn import YuniKorn
 from gpuledger.simulator.machine import GIB, MigInstance
+from gpuledger.sources.figures import Figures, Use
 from tests.testbed.api import api_of, kubeconfig
 from tests.testbed.objects import (
     GPU,
@@ -401,3 +402,17 @@ def test_prometheus_is_verified_and_gets_the_token_and_the_tenant_header(cli, se
 def test_the_shell_completes_commands():
     asked = environment(_GPULEDGER_COMPLETE="complete_bash", COMP_WORDS="gpuledger top q", COMP_CWORD="2")
     assert subprocess.check_output([BIN / "gpuledger"], env=asked, text=True).split() == ["queue"]
+
+
+def test_a_node_whose_gpu_resource_is_not_known_has_no_total(cli, connect):
+    offers = {"odd": {"acme.io/gpu-slice": "40"}, "fabric": {"rdma/gpu-nic": "4"}, "plain": {GPU: "2"}}
+    connect([node_object(name, amounts) for name, amounts in offers.items()])
+    rows = csv.DictReader(io.StringIO(cli("top", "node", "-o", "csv").out))
+    assert {row["name"]: row["totalGPUs"] for row in rows} == {"odd": "", "fabric": "0", "plain": "2"}
+    assert "(see --gpu-resources): odd" in cli("top", "node").out
+    assert "0/42" in cli("top", "node", "--gpu-resources", "acme.io/gpu-slice").out
+
+
+def test_memory_that_a_reader_does_not_know_marks_the_jobs_sum():
+    known, unknown = Use({}, memory=1.0), Use({})
+    assert [Figures.of(uses).is_partial for uses in ([known, known], [known, unknown])] == [False, True]

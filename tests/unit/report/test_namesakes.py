@@ -26,9 +26,9 @@ def test_a_name_has_its_namespace_only_where_it_would_collide():
 
 
 def test_the_report_and_top_take_the_same_queues_for_the_clusters():
-    whole = [("y", "yunikorn", ""), ("v", "volcano", ""), ("k", "kai-scheduler", ""), ("root.r", "", "")]
+    whole = [("y", "yunikorn", ""), ("v", "volcano", ""), ("k", "kai-scheduler", ""), ("root.r", PLAIN, "")]
     whole.append(("j", PLAIN, "VolcanoJob"))
-    local = [("root.own", PLAIN, ""), ("unknown", "", "")]
+    local = [("rooted", PLAIN, ""), ("unknown", "", "")]
     assert [may_be_local(*each) for each in whole + local] == [False] * 5 + [True] * 2
     found = rows(*(job(space, name, by, job_kind=kind) for name, by, kind in whole + local for space in "ab"))
     assert found == {name: 2 for name, *_ in whole} | {f"{space}/{name}": 1 for name, *_ in local for space in "ab"}
