@@ -61,6 +61,9 @@ class SnapshotReader:
                 snapshot.annotations["pod", pod.meta.namespace, pod.meta.name] = pod.meta.annotations
             for job, _ in inventory.jobs:
                 snapshot.annotations["job", job.meta.namespace, job.kind, job.name] = job.meta.annotations
+            for alias, key in inventory.aliases.items():  # a finding has the job's name as the reader gave it
+                own, of_whole = (snapshot.annotations.get(("job", *each), {}) for each in (alias, key))
+                snapshot.annotations["job", *alias] = {**of_whole, **own}
         except ApiError as error:
             self.reasons["pods"] = _refusal(error)
         try:

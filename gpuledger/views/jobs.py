@@ -58,7 +58,7 @@ class JobRow:
             return own
         if "Pending" in phases:
             return PENDING
-        if "Running" in phases or (self.uses and not self.pods and not self.described and self.kind):
+        if "Running" in phases or (self.is_on_cards and not self.pods and not self.described and self.kind):
             return RUNNING
         if phases and not self.described:
             return FAILED if "Failed" in phases else SUCCEEDED

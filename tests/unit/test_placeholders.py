@@ -162,3 +162,14 @@ def test_with_its_owner_gone_it_is_of_its_applications_job_if_there_is_only_one(
     )
     reserved = {each["name"]: each["reservedGPUs"] for each in cli("top", "job", "-o", "json").json()}
     assert reserved == {"tf-gang": 0, "other": 0, "tf-gang-app": 1}
+
+
+def test_from_the_metrics_alone_a_job_with_only_placeholders_is_not_running(cli, connect, node):
+    _, placeholder, owning = captured("2-queue-tree", "tg-gang-waits-tg-rw")
+    node.elsewhere["team-a", owning["metadata"]["name"]] = node_pod(owning, BUILT_IN)
+    hold(node, placeholder)
+    connect(None, node.start_reader())
+    eventually(lambda: labels_of(node.after(5), placeholder)[0] == "gang-waits")
+    assert [(each["name"], each["status"]) for each in cli("top", "job", "-o", "json").json()] == [
+        ("gang-waits", "PENDING")
+    ]

@@ -1,9 +1,5 @@
 """`top job` for a job whose top is of a kind that is not listed."""
 
-from gpuledger.cluster.client import Client
-from gpuledger.cluster.config import connect as connect_to
-from gpuledger.cluster.listing import load_inventory
-from gpuledger.workloads.conventions import BUILT_IN
 from tests.testbed.objects import container, deployment, job, obj, owner, owner_of, pod, stored
 
 MODEL = owner("acme.example/v1", "Model", "chat")
@@ -78,10 +74,18 @@ def test_a_workflow_among_the_parts_asks_for_its_largest_step(cli, connect):
     assert listed(cli, "requestGPUs") == [("model", "chat", 4)]
 
 
-def test_an_exemption_on_any_part_is_the_whole_jobs(connect):
-    exempt = {"gpuledger.io/exempt-until": "2099-01-01"}
-    small, large = part(job("a")), part(job("b", pods=2))
-    small["metadata"]["annotations"] = exempt
-    connect([small, large])
-    ((whole, _),) = load_inventory(Client(connect_to()), "", BUILT_IN).jobs
-    assert (whole.name, whole.meta.annotations) == ("chat", exempt)
+def test_an_exemption_on_any_part_is_the_whole_jobs(cli, connect, node):
+    """The reader, with no annotations to go by, knows the pod's job only as the Deployment."""
+    idle = node.put(of_deployment("decode"))
+    node.give(idle, "main", node.free_id(node.a))
+    other = part(deployment("prefill", replicas=0))
+    connect([other, part(deployment("decode")), idle], node.start_reader())
+    node.advance(120)
+
+    def idle_holders():
+        found = cli("audit", "--rule", "idle-holder", "--idle-for", "1m", "-o", "json").json()["findings"]
+        return [each["pod"] for each in found]
+
+    assert idle_holders() == ["decode-1"]
+    other["metadata"]["annotations"] = {"gpuledger.io/exempt-until": "2099-01-01"}
+    assert idle_holders() == []

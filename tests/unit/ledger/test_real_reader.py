@@ -7,7 +7,7 @@ from gpuledger.simulator.machine import GIB
 from gpuledger.simulator.store import SimulatedStore
 from tests.testbed.histories import EPOCH, Hold, Life, Machine, World, hours
 from tests.testbed.objects import cards
-from tests.testbed.simulated import Node
+from tests.testbed.simulated import Node, capture
 
 pytestmark = pytest.mark.slow
 
@@ -50,3 +50,13 @@ def test_an_entry_has_the_hours_peak_memory_and_busy_time(tmp_path, read):
     assert hours(entries, "kind") == pytest.approx(
         {"container": 0.375, "unallocated": 1.375, "unobserved": 0.25}, abs=0.005
     )
+
+
+def test_a_placeholders_hours_are_of_the_job_and_user_behind_it(tmp_path, read):
+    node = Node(tmp_path, cards(1), interval=10, epoch=EPOCH)
+    for made in capture("yunikorn/3-admission-controller.pods.json")["items"]:
+        if made["metadata"]["labels"].get("applicationId") == "yunikorn-team-a-autogen":
+            node.give(node.put(made), made["spec"]["containers"][0]["name"], node.free_id(node.a))
+    entries = read(played(node, 12, {}), 0, 1)
+    booked = {(each.job_name, each.user, each.role) for each in entries.rows() if each.kind == "container"}
+    assert booked == {("autogang", "bob", ""), ("autogang", "bob", "placeholder"), ("bystander", "carol", "")}
