@@ -2,19 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from decimal import Decimal
-from enum import Enum, auto
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from gpuledger.workloads.asks import Ask as Ask
+from gpuledger.workloads.asks import ContainerRequest as ContainerRequest
+from gpuledger.workloads.asks import Demand as Demand
+from gpuledger.workloads.asks import PodRequest as PodRequest
+from gpuledger.workloads.asks import Stage as Stage
+from gpuledger.workloads.asks import demand_of
+from gpuledger.workloads.asks import effective as effective
 from gpuledger.workloads.card_pickers import KOORDINATOR_MEMORY, PICKER_RESOURCES, Pick, pick_of
-from gpuledger.workloads.claims import DeviceRequest, PodClaim, pod_claims
+from gpuledger.workloads.claim_asks import add_claims, claim_asks
+from gpuledger.workloads.claims import pod_claims
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import Lookup
 from gpuledger.workloads.nodes import Constraints, NodePool
 from gpuledger.workloads.objects import Json, Meta, mapping, mappings, only, text
 from gpuledger.workloads.quantity import InvalidObjectError, amount, parse_quantity, whole_number
-from gpuledger.workloads.shared_claims import ClaimSharers
 from gpuledger.workloads.sharing import (
     ALIYUN_MEMORY,
     VOLCANO_NUMBER,
@@ -30,16 +34,6 @@ SIDECAR_NAME = "gpuledger-reader"
 KAI_FRACTION = "gpu-fraction"
 KAI_MEMORY = "gpu-memory"
 KAI_ANNOTATIONS = (KAI_FRACTION, KAI_MEMORY, "gpu-fraction-num-devices", "gpu-fraction-container-name")
-_MOST_WARNINGS = 3
-
-T = TypeVar("T")
-Number = TypeVar("Number", int, float, Decimal)
-
-
-class Stage(Enum):
-    INIT = auto()
-    SIDECAR = auto()
-    MAIN = auto()
 
 
 class FractionScheme(NamedTuple):
@@ -63,88 +57,6 @@ _FRACTION_RESOURCES = {name for scheme in FRACTION_SCHEMES for name in (*scheme.
 _READ_RESOURCES = _FRACTION_RESOURCES | PICKER_RESOURCES
 
 
-class Ask(NamedTuple):
-    """One container's request for one resource, or for one request of one claim."""
-
-    source: str
-    devices: int | None
-    sharing: Sharing | None
-    mig_profile: str = ""
-    replicas: int | None = None
-    share: float | None = None  # all its devices together, in whole cards
-    claim: PodClaim | None = None
-    unread: str = ""  # the resource, annotation or class, where it looks like a GPU and its meaning is not known
-
-    def named_claim(self, namespace: str) -> tuple[str, str, str] | None:
-        """The same for every pod that gets these devices. None where each pod gets its own, as from a template."""
-        if self.claim is None or self.claim.from_template:
-            return None
-        return namespace, self.claim.source, self.source.partition("/")[2]
-
-
-class Demand(NamedTuple):
-    """Several asks as one. None, and the empty profile, are not known or not the same for all."""
-
-    devices: int | None = 0
-    sharing: Sharing | None = None
-    mig_profile: str = ""
-    replicas: int | None = None
-    share: float | None = None
-
-
-@dataclass(slots=True)
-class ContainerRequest:
-    name: str
-    stage: Stage
-    asks: list[Ask]
-    resources: dict[str, int] = field(default_factory=dict)
-    claims: list[str] = field(default_factory=list)
-
-    @property
-    def demand(self) -> Demand:
-        return _demand(self.asks)
-
-    @property
-    def unread(self) -> list[str]:
-        return _unread(self.asks)
-
-
-@dataclass(slots=True)
-class PodRequest:
-    containers: list[ContainerRequest]  # those that ask for a GPU
-    claims: dict[str, PodClaim]
-    asks: list[Ask]  # each resource and claim request once, at the pod's effective amount
-
-    @property
-    def demand(self) -> Demand:
-        return _demand(self.asks)
-
-    @property
-    def unread(self) -> list[str]:
-        return _unread(self.asks)
-
-    @property
-    def warnings(self) -> list[str]:
-        not_known = [
-            f"the GPU request is not known: {name} looks like one, and gpuledger cannot read it. "
-            "If it is a resource or DeviceClass of which one unit is one device, name it in conventions.gpuResources"
-            for name in self.unread[:_MOST_WARNINGS]
-        ]
-        return not_known + [
-            f"container {container.name} asks for {ask.devices} shared replicas of {ask.source}: "
-            "they may be one card, or the node may refuse the pod"
-            for container in self.containers
-            for ask in container.asks
-            if ask.claim is None
-            and ask.sharing in (Sharing.TIME_SLICING, Sharing.MPS, Sharing.SHARED)
-            and (ask.devices or 0) > 1
-        ]
-
-
-def _unread(asks: Iterable[Ask]) -> list[str]:
-    return list(dict.fromkeys(ask.unread for ask in asks if ask.unread))
-
-
 def _unread_ask(name: str) -> Ask:
     return Ask(name, None, None, unread=name)
 
@@ -160,46 +72,6 @@ def is_our_sidecar(container: Json, stage: Stage) -> bool:
     return (
         stage is Stage.SIDECAR and container.get("name") == SIDECAR_NAME and container.get("command") == [SIDECAR_NAME]
     )
-
-
-def effective(amounts: Iterable[tuple[Stage, Number]], zero: Number) -> Number:
-    """The scheduler's figure: all that runs together, or the largest init container beside the sidecars before it."""
-    sidecars = main = init_peak = zero
-    for stage, value in amounts:
-        if stage is Stage.INIT:
-            init_peak = max(init_peak, sidecars + value)
-        elif stage is Stage.SIDECAR:
-            sidecars += value
-        else:
-            main += value
-    return max(sidecars + main, init_peak)
-
-
-def _total(values: Iterable[Number | None]) -> Number | None:
-    total = None
-    for value in values:
-        if value is None:
-            return None
-        total = value if total is None else total + value
-    return total
-
-
-def _same(values: Iterable[T]) -> T | None:
-    distinct = set(values)
-    return distinct.pop() if len(distinct) == 1 else None
-
-
-def _demand(asks: Sequence[Ask]) -> Demand:
-    if not asks:
-        return Demand()
-    if len(asks) == 1:
-        return Demand(*asks[0][1:6])
-    sharings = {ask.sharing for ask in asks}
-    if len(sharings) > 1 and None not in sharings:
-        sharings = {Sharing.DEPENDS_ON_NODE if Sharing.DEPENDS_ON_NODE in sharings else Sharing.SHARED}
-    profile = _same(ask.mig_profile for ask in asks) or ""
-    devices, share = _total(ask.devices for ask in asks), _total(ask.share for ask in asks)
-    return Demand(devices, _same(sharings), profile, _same(ask.replicas for ask in asks), share)
 
 
 def _gpu_resources(container: Json, conventions: Conventions) -> tuple[dict[str, int], list[str]]:
@@ -260,53 +132,6 @@ def kai_ask(pod: Meta, spec: Json) -> tuple[str, Ask] | None:
     return pod.annotation("gpu-fraction-container-name") or first, ask
 
 
-def _claim_ask(entry: str, claim: PodClaim, request: DeviceRequest, spec: Json, nodes: NodePool) -> Ask:
-    source = f"{entry}/{request.name}"
-    if request.unread_class:
-        return Ask(source, None, None, claim=claim, unread=request.unread_class)
-    # The driver's slices say whether a device is given whole, also to a claim that names no amount.
-    offer = nodes.claimed(request.is_mig, request.capacity, Constraints.of(spec))
-    part = offer.share if offer else None if request.capacity else 1.0
-    sharing = request.sharing
-    if offer and sharing in (None, Sharing.FRACTION):
-        sharing = None if offer.sharing is Sharing.EXCLUSIVE else offer.sharing
-    # Other pods can name the same claim, so only one made from a template is known to be the pod's own.
-    sharing = sharing or (Sharing.EXCLUSIVE if claim.from_template else None)
-    share = request.devices * part if claim.from_template and not request.is_mig and request.devices and part else None
-    return Ask(source, request.devices, sharing, request.mig_profile, share=share, claim=claim)
-
-
-def _claim_asks(claims: dict[str, PodClaim], spec: Json, nodes: NodePool) -> Iterator[Ask]:
-    for entry, claim in claims.items():
-        if claim.requests is None:
-            yield Ask(f"{entry}/", None, None, claim=claim)
-        yield from (_claim_ask(entry, claim, request, spec, nodes) for request in claim.requests or ())
-
-
-def _add_claims(containers: list[tuple[Json, ContainerRequest]], of_claims: Iterable[Ask]) -> list[Ask]:
-    """Give each container its claims' asks, and return the pod's: a claim counts once, used or not."""
-    asks = {ask.source: ask for ask in of_claims}
-    used: list[tuple[ContainerRequest, str]] = []
-    for container, request in containers:
-        sources: dict[str, None] = {}
-        for reference in mappings(container, "resources", "claims"):
-            entry, wanted = text(reference, "name"), text(reference, "request")
-            for source in asks:
-                of_entry, _, name = source.partition("/")
-                if of_entry == entry and (not wanted or name in (wanted, "")):
-                    sources[source] = None
-        used += [(request, source) for source in sources]
-        request.claims = list(dict.fromkeys(source.partition("/")[0] for source in sources))
-    sharers = ClaimSharers(source for request, source in used if request.stage is not Stage.INIT)
-    for request, source in used:
-        ask = asks[source]
-        if sharers.is_shared(source) and request.stage is not Stage.INIT:
-            sharing = Sharing.SHARED if ask.sharing in (Sharing.EXCLUSIVE, None) else ask.sharing
-            ask = ask._replace(sharing=sharing, share=ask.share and sharers.part(source, ask.share))
-        request.asks.append(ask)
-    return list(asks.values())
-
-
 def _effective_asks(containers: Sequence[ContainerRequest]) -> list[Ask]:
     by_resource: dict[str, list[tuple[Stage, Ask]]] = defaultdict(list)
     for container in containers:
@@ -321,7 +146,7 @@ def _effective_asks(containers: Sequence[ContainerRequest]) -> list[Ask]:
         devices = effective(((stage, ask.devices or 0) for stage, ask in staged), 0)
         share = effective(((stage, ask.share or 0.0) for stage, ask in staged), 0.0)
         known = all(ask.share for ask in asks)
-        merged.append(Ask(source, *_demand(asks)._replace(devices=devices, share=share if known else None)))
+        merged.append(Ask(source, *demand_of(asks)._replace(devices=devices, share=share if known else None)))
     return merged
 
 
@@ -367,7 +192,7 @@ def gpu_request(pod: Meta, spec: Json, lookup: Lookup, nodes: NodePool, conventi
         asks = [_picked_ask(pick, spec, nodes), *(ask for ask in asks if ask.source not in PICKER_RESOURCES)]
     claims = pod_claims(spec, pod.namespace, lookup, conventions)
     if claims:
-        asks += _add_claims(containers, _claim_asks(claims, spec, nodes))
+        asks += add_claims(containers, claim_asks(claims, spec, nodes))
     if not asks:  # beside a request that can be read, such an annotation only describes it
         return unread_request(spec, asking_annotations(pod.annotations))
     return PodRequest([request for _, request in containers if request.asks], claims, asks)
