@@ -272,7 +272,9 @@ def test_top_shows_one_cluster_and_never_mixes_two_nodes_of_one_name(prometheus)
     (row,) = csv.DictReader(top("--cluster=troubled").stdout.splitlines())
     assert float(row["busyGPUs"]) == pytest.approx(0.5, abs=0.05)
     mixed = top()
-    assert mixed.returncode == 1 and "gaps, late, sound, troubled, wasteful; choose with --cluster" in mixed.stderr
+    assert (
+        mixed.returncode == 1 and "gaps, late, sound, troubled, unread, wasteful; choose with --cluster" in mixed.stderr
+    )
 
 
 def test_the_number_of_queries_stays_and_a_low_limit_only_divides_them(tmp_path):
