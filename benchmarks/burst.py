@@ -1,18 +1,20 @@
 """Many new jobs at once, before the webhook's caches have them."""
 
+import contextlib
 import json
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+
+import jsonpatch
 
 from benchmarks.measure import Result
 from gpuledger.workloads.objects import Json
 from tests.testbed.api import api_of, kubeconfig, serving
-from tests.testbed.objects import obj, ours, owner_of, pod, stored
-from tests.testbed.webhook import issue, served
+from tests.testbed.objects import obj, ours, owner_of, pod, review, stored
+from tests.testbed.webhook import Served, issue, patch_of, served
 
 JOBS, PODS_EACH, ROUNDS = 100, 2, 10
 LATENCY = 0.05
@@ -21,6 +23,19 @@ LATENCY = 0.05
 def _job(name: str) -> Json:
     labels, annotations = {"kueue.x-k8s.io/queue-name": "q"}, {"gpuledger.io/user": "ana"}
     return stored(obj("batch/v1", "Job", name, labels=labels, annotations=annotations))
+
+
+def _admit_together(webhook: Served, pods: list[Json]) -> list[Json]:
+    """Every connection is open before the first review is sent, and all are sent before an answer is read."""
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(contextlib.closing(webhook.connect())) for _ in pods]
+        for connection in connections:
+            connection.request("GET", "/")  # the server hangs up on one that stays silent
+            connection.getresponse().read()
+        for connection, made in zip(connections, pods, strict=True):
+            connection.request("POST", "/mutate", json.dumps(review(made)), {"Content-Type": "application/json"})
+        answers = [json.load(connection.getresponse())["response"] for connection in connections]
+    return [jsonpatch.apply_patch(made, patch_of(answer)) for made, answer in zip(pods, answers, strict=True)]
 
 
 def new_jobs(folder: Path) -> Iterator[Result]:
@@ -37,13 +52,12 @@ def new_jobs(folder: Path) -> Iterator[Result]:
     with (
         serving(answer) as url,
         served(issue(folder), f"--kubeconfig={kubeconfig(folder / 'kubeconfig', url)}") as webhook,
-        ThreadPoolExecutor(JOBS * PODS_EACH) as pool,
     ):
         lost = 0
         for turn in range(ROUNDS):
             jobs |= (new := {name: _job(name) for name in (f"job-{turn}-{number}" for number in range(JOBS))})
             pods = [pod(owned_by=owner_of(job)) for job in new.values()] * PODS_EACH
-            written = map(ours, pool.map(webhook.admit, pods))
+            written = map(ours, _admit_together(webhook, pods))
             lost += sum((each.get("queue"), each.get("user")) != ("q", "ana") for each in written)
         seconds = webhook.metrics().value("webhook_review_duration_seconds_sum") / (ROUNDS * len(pods))
         over.set()
