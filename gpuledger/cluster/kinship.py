@@ -25,13 +25,18 @@ def adopt_placeholders(pods: Sequence[PodView], others: Mapping[str, Identity]) 
             pod.identity = pod.identity.standing_for(owner)
 
 
+def _one_of_each_owner(pods: Iterable[PodView]) -> Iterable[PodView]:
+    """The pods of one owner and job have come to it in the same way."""
+    return {(pod.meta.owner.uid or pod.meta.name, pod.job): pod for pod in pods}.values()
+
+
 def series_aliases(pods: Sequence[PodView], conventions: Conventions) -> dict[JobKey, JobKey]:
     """The job of each key that a reader may give instead. Where the webhook wrote none, it has only the pod."""
     aliases = {}
-    for pod in pods:
-        if pod.identity.is_placeholder or JOB_KEY not in pod.meta.annotations:
-            alone = stored_identity(pod.meta, {"schedulerName": pod.identity.scheduler}, conventions)
-            aliases[pod.meta.namespace, alone.kind, alone.job] = pod.job
+    unsettled = (pod for pod in pods if pod.identity.is_placeholder or JOB_KEY not in pod.meta.annotations)
+    for pod in _one_of_each_owner(unsettled):
+        alone = stored_identity(pod.meta, {"schedulerName": pod.identity.scheduler}, conventions)
+        aliases[pod.meta.namespace, alone.kind, alone.job] = pod.job
     real = {pod.job for pod in pods}
     ownerless = {alias: job for alias, job in by_application(pods).items() if alias in real}
     return {alias: job for alias, job in aliases.items() if alias not in real} | ownerless
@@ -82,7 +87,7 @@ def under_their_tops(
     objects: Iterable[JobObject], pods: Sequence[PodView], lookup: Lookup, conventions: Conventions
 ) -> list[JobObject]:
     """Where the top of a job is of a kind that is not listed, its parts together stand for it."""
-    members = [pod for pod in pods if not pod.identity.is_placeholder]
+    members = _one_of_each_owner(pod for pod in pods if not pod.identity.is_placeholder)
     # The pods' word comes first: the webhook may have seen further, or been an earlier release.
     by_pods = {(pod.meta.namespace, *nearest_job(pod.meta, NO_LOOKUP)[:2]): pod.job for pod in members}
     by_pods |= {pod.job: pod.job for pod in members}

@@ -71,13 +71,12 @@ class JobRow:
     @property
     def requested(self) -> int | None:
         unfinished = [pod for pod in self.pods if not pod.is_finished and not pod.is_terminating]
-        by_pods = devices_of(unfinished or self.pods or self.placeholders)
         if self.described and (by_object := self.described.job.devices) is not None:
             return max(by_object, devices_of(unfinished) or 0)  # an autoscaler can go beyond the object
         if not self.pods and not self.placeholders:
             return None
         by_arena = parse_quantity(self.pods[0].meta.annotation("requestGPUsOfJobOwner")) if self.pods else None
-        return int(by_arena) if by_arena else by_pods
+        return int(by_arena) if by_arena else devices_of(unfinished or self.pods or self.placeholders)
 
     @property
     def allocated(self) -> int | None:
