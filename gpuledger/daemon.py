@@ -54,15 +54,14 @@ def _with_message(parse: Callable[[str], T]) -> Callable[[str], T]:
     return convert
 
 
-@_with_message
-def address(text: str) -> Address:
+def parse_address(text: str) -> Address:
     host, colon, port = text.rpartition(":")
     if not colon or not port.isdecimal() or int(port) > 65535:
         raise ValueError(f"{text!r} is not HOST:PORT or :PORT")
     return Address(host.strip("[]"), int(port))
 
 
-duration = _with_message(parse_duration)
+address, duration = _with_message(parse_address), _with_message(parse_duration)
 
 
 class Flags(argparse.ArgumentParser):

@@ -53,7 +53,7 @@ def thresholds_of(flags: AuditFlags) -> Thresholds:
     )
 
 
-def _chosen_rules(given: Sequence[str] | None) -> list[str]:
+def chosen_rules(given: Sequence[str] | None) -> list[str]:
     names = [name.strip() for each in given or () for name in each.split(",")]
     for name in set(names) - RULES.keys():
         raise GpuledgerError(f"there is no rule {name!r}; the rules are {', '.join(RULES)}")
@@ -67,7 +67,7 @@ def _exit_status(verdict: Verdict, fail_on: str) -> int:
 
 
 def run(target: TargetFlags, names: ConventionFlags, flags: AuditFlags) -> int:
-    limits, rules = thresholds_of(flags), _chosen_rules(flags.rule)
+    limits, rules = thresholds_of(flags), chosen_rules(flags.rule)
     since = checked("--since", parse_moment, flags.since, time.time()) if flags.since else None
     session = Session(target, names, since=since)
     reader, namespace = SnapshotReader(session), session.namespace(all_by_default=True)

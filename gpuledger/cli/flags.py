@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from gpuledger import __version__
 from gpuledger.audit.findings import Severity, Thresholds
 from gpuledger.durations import format_age
 from gpuledger.sources.choice import SourceChoice
@@ -39,6 +40,12 @@ def checked(flag: str, parse: Callable[..., T], *arguments: object) -> T:
         return parse(*arguments)
     except ValueError as error:
         raise typer.BadParameter(str(error), param_hint=flag) from error
+
+
+def print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
 
 
 def _log_requests(level: str) -> str:
@@ -231,6 +238,12 @@ class ReportFlags:
     archive: Annotated[
         str | None, option("--archive", help="Read this archive, and the rest from Prometheus.", metavar="DIR|URL")
     ] = None
+
+
+def some_of(group: type, *names: str) -> type:
+    """A group with only these of its flags."""
+    kept = [(each.name, each.type, each.default) for each in dataclasses.fields(group) if each.name in names]
+    return dataclasses.make_dataclass(group.__name__, kept)
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

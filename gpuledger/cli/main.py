@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from gpuledger import __version__
 from gpuledger.cli.arguments import commands_first
 from gpuledger.cli.flags import (
     JOB_ORDERS,
@@ -18,6 +17,7 @@ from gpuledger.cli.flags import (
     ViewFlags,
     choice,
     option,
+    print_version,
     with_groups,
 )
 from gpuledger.errors import GpuledgerError
@@ -42,16 +42,10 @@ YuniKornUrl = Annotated[
 ]
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(__version__)
-        raise typer.Exit
-
-
 @app.callback()
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+        bool, typer.Option("--version", help="Show the version.", callback=print_version, is_eager=True)
     ] = False,
 ) -> None:
     pass

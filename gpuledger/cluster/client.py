@@ -1,6 +1,6 @@
 """A few verbs on the API server, over raw JSON."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import quote
 
 import orjson
@@ -44,7 +44,7 @@ class Client:
         self.namespace = connection.namespace
 
     def _send(
-        self, method: str, path: str, headers: Mapping[str, str], timeout: float, body: Json | None = None
+        self, method: str, path: str, headers: Mapping[str, str], timeout: float, body: object = None
     ) -> urllib3.BaseHTTPResponse:
         """The response with its body still unread."""
         sent = {"User-Agent": f"gpuledger/{__version__}", "Accept-Encoding": "gzip", **headers}
@@ -81,7 +81,7 @@ class Client:
         return ApiError(f"cannot reach the API server at {self._connection.host}: {cause_of(error)}")
 
     def _read(
-        self, method: str, path: str, headers: Mapping[str, str], timeout: float = TIMEOUT, body: Json | None = None
+        self, method: str, path: str, headers: Mapping[str, str], timeout: float = TIMEOUT, body: object = None
     ) -> bytes:
         try:
             return self._send(method, path, headers, timeout, body).read()
@@ -177,16 +177,33 @@ class Client:
         finally:
             response.close()
 
-    def _write(self, method: str, path: str, obj: Json, content_type: str = _JSON, **query: str) -> Json:
+    def _write(
+        self, method: str, path: str, obj: object, content_type: str = _JSON, timeout: float = TIMEOUT, **query: str
+    ) -> Json:
         target = with_query(path, {"fieldManager": "gpuledger", **query})
-        return _decode(self._read(method, target, {"Content-Type": content_type, "Accept": _JSON}, body=obj))
+        return _decode(self._read(method, target, {"Content-Type": content_type, "Accept": _JSON}, timeout, obj))
 
     def _path_of(self, kind: Kind, obj: Json) -> str:
         return self.path(kind, text(obj, "metadata", "namespace"), text(obj, "metadata", "name"))
 
-    def replace(self, kind: Kind, obj: Json) -> Json:
+    def replace(self, kind: Kind, obj: Json, timeout: float = TIMEOUT) -> Json:
         """Fails with 409 if the object has changed since its `resourceVersion` was read."""
-        return self._write("PUT", self._path_of(kind, obj), obj)
+        return self._write("PUT", self._path_of(kind, obj), obj, timeout=timeout)
+
+    def patch(self, kind: Kind, namespace: str, name: str, patch: Json | Sequence[Json], subresource: str = "") -> Json:
+        """A mapping is a merge patch, and a list a JSON patch."""
+        path = "/".join(filter(None, (self.path(kind, namespace, name), subresource)))
+        return self._write(
+            "PATCH", path, patch, f"application/{'merge' if isinstance(patch, dict) else 'json'}-patch+json"
+        )
+
+    def delete(self, kind: Kind, namespace: str, name: str) -> None:
+        """It is no error if the object is gone already."""
+        try:
+            self._read("DELETE", self.path(kind, namespace, name), {"Accept": _JSON})
+        except ApiError as error:
+            if not error.not_found:
+                raise
 
     def apply(self, kind: Kind, obj: Json) -> Json:
         """Server-side apply. Unlike a POST, it can create under a role that names one object."""

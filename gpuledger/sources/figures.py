@@ -118,6 +118,10 @@ class Use:
         return f"{self['namespace']}/{self['pod']}/{self['container']}"
 
     @property
+    def is_live(self) -> bool:
+        return bool(self.info) or self.held is not None
+
+    @property
     def is_holder(self) -> bool:
         return self["allocator"] in (Allocator.DEVICE_PLUGIN, Allocator.DRA)
 
@@ -236,7 +240,7 @@ def read_uses(source: Source, match: Labels, by: Sequence[str] | None = None, *,
                 use.info.append(labels)
             else:
                 setattr(use, attribute, value)
-    return [use for _, use in sorted(uses.items()) if ended_too or use.info or use.held is not None]
+    return [use for _, use in sorted(uses.items()) if ended_too or use.is_live]
 
 
 def read_cards(source: Source, match: Labels) -> list[CardUse]:

@@ -4,12 +4,13 @@ import time
 from collections.abc import Collection
 
 from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.inventory import Inventory
 from gpuledger.cluster.listing import load_nodes, webhook_configuration
 from gpuledger.cluster.plugin_config import PluginPods
 from gpuledger.cluster.setup import Admission
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.choice import SourceChoice, SourceKind
-from gpuledger.sources.figures import read_cards, read_uses
+from gpuledger.sources.figures import Source, Use, read_cards, read_uses
 from gpuledger.sources.lives import REMEMBERED, earlier_counts, read_lives
 from gpuledger.sources.open_past import OpenPast
 from gpuledger.sources.past_reader import PastReader
@@ -39,6 +40,24 @@ def _first_of_ours(store: Prometheus, period: Period) -> float | None:
     return first
 
 
+def note_annotations(snapshot: Snapshot, inventory: Inventory) -> None:
+    for pod in inventory.pods:
+        snapshot.annotations["pod", pod.meta.namespace, pod.meta.name] = pod.meta.annotations
+    for job, _ in inventory.jobs:
+        snapshot.annotations["job", job.meta.namespace, job.kind, job.name] = job.meta.annotations
+    for alias, key in inventory.aliases.items():  # a finding has the job's name as the reader gave it
+        own, of_whole = (snapshot.annotations.get(("job", *each), {}) for each in (alias, key))
+        snapshot.annotations["job", *alias] = {**of_whole, **own}
+
+
+def read_figures(snapshot: Snapshot, source: Source) -> list[Use]:
+    """Into the snapshot. Returns the series of which only counters are left."""
+    snapshot.lives = read_lives(source)  # first, so that no counter is older than the life that it is taken for
+    uses = read_uses(source, {}, ended_too=True)
+    snapshot.uses, snapshot.cards = [use for use in uses if use.is_live], read_cards(source, {})
+    return [use for use in uses if not use.is_live]
+
+
 class SnapshotReader:
     """A part that may not be read is not an error. It stays None in the snapshot, and `reasons` says why."""
 
@@ -48,6 +67,8 @@ class SnapshotReader:
         self.cluster_label, self.conventions = session.target.cluster_label, session.conventions
         self.reasons = {"pods": _NO_CLUSTER, "nodes": _NO_CLUSTER, "stalled": "it needs Prometheus"}
         self.notes: list[str] = []
+        self.inventory: Inventory | None = None
+        self.ended: list[Use] = []  # the series of which only counters are left
         self.failures: dict[str, str] = {}  # of the queries for the snapshot's `stalled` and `earlier`
 
     def read_cluster(self, namespace: str) -> None:
@@ -55,15 +76,9 @@ class SnapshotReader:
             return
         snapshot = self.snapshot
         try:
-            inventory = self._session.inventory(namespace, self._plugin_pods.notice)
+            self.inventory = inventory = self._session.inventory(namespace, self._plugin_pods.notice)
             snapshot.pods = inventory.pods
-            for pod in inventory.pods:
-                snapshot.annotations["pod", pod.meta.namespace, pod.meta.name] = pod.meta.annotations
-            for job, _ in inventory.jobs:
-                snapshot.annotations["job", job.meta.namespace, job.kind, job.name] = job.meta.annotations
-            for alias, key in inventory.aliases.items():  # a finding has the job's name as the reader gave it
-                own, of_whole = (snapshot.annotations.get(("job", *each), {}) for each in (alias, key))
-                snapshot.annotations["job", *alias] = {**of_whole, **own}
+            note_annotations(snapshot, inventory)
         except ApiError as error:
             self.reasons["pods"] = _refusal(error)
         try:
@@ -96,15 +111,11 @@ class SnapshotReader:
             self.reasons["uses"] = self.reasons["stalled"] = f"no metrics: {notes[0].partition(': ')[2]}"
             return
         self.notes += self._session.notes_on_clusters(source)
-        snapshot.uses, snapshot.cards, snapshot.lives = (
-            read_uses(source, {}),
-            read_cards(source, {}),
-            read_lives(source),
-        )
+        self.ended = read_figures(snapshot, source)
         try:
             if stall_query and (prometheus := self._session.cluster_prometheus):
                 snapshot.stalled = stalled_series(prometheus, stall_query)
-                if any(use.source is SourceKind.SIDECAR for use in snapshot.uses):
+                if any(use.source is SourceKind.SIDECAR for use in snapshot.uses or ()):
                     snapshot.stalled |= stalled_series(sidecar_store(prometheus), stall_query)
         except ApiError as error:
             snapshot.stalled, self.failures["stalled"] = set(), str(error)

@@ -18,6 +18,9 @@ SECRET = Kind("", "Secret", "secrets")
 CONFIG_MAP = Kind("", "ConfigMap", "configmaps")
 LIMIT_RANGE = Kind("", "LimitRange", "limitranges")
 RESOURCE_QUOTA = Kind("", "ResourceQuota", "resourcequotas")
+EVENT = Kind("", "Event", "events")
+LEASE = Kind("coordination.k8s.io", "Lease", "leases")
+GPU_USAGE = Kind("gpuledger.io", "GPUUsage", "gpuusages", ("v1alpha1",))
 WEBHOOK_CONFIGURATION = Kind(
     "admissionregistration.k8s.io", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"
 )

@@ -16,7 +16,7 @@ DEMAND_KEYS = tuple(
 REQUESTS_KEY = PREFIX + "gpu-requests"
 # Most useful first: a pod near the size limit keeps as many as fit.
 POD_KEYS = (*IDENTITY_KEYS, *DEMAND_KEYS, REQUESTS_KEY)
-JOB_KEY, COUNT_KEY = IDENTITY_KEYS[0], DEMAND_KEYS[0]
+JOB_KEY, COUNT_KEY, SHARE_KEY = IDENTITY_KEYS[0], DEMAND_KEYS[0], DEMAND_KEYS[-1]
 
 
 def recorded_identity(annotations: Mapping[str, str]) -> Identity:

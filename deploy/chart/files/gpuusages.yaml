@@ -1,0 +1,218 @@
+# `make manifests` writes this file from gpuledger/controller/usage.py. Do not edit it.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuusages.gpuledger.io
+spec:
+  group: gpuledger.io
+  scope: Namespaced
+  names:
+    kind: GPUUsage
+    plural: gpuusages
+    singular: gpuusage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Job
+      type: string
+      jsonPath: .spec.job.name
+    - name: Kind
+      type: string
+      jsonPath: .spec.job.kind
+      priority: 1
+    - name: User
+      type: string
+      jsonPath: .status.user
+    - name: Queue
+      type: string
+      jsonPath: .status.queue
+      priority: 1
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Held
+      type: number
+      jsonPath: .status.held
+    - name: Busy
+      type: number
+      jsonPath: .status.busy
+    - name: GPU-Hours
+      type: number
+      jsonPath: .status.heldHours
+    - name: Busy-Hours
+      type: number
+      jsonPath: .status.busyHours
+      priority: 1
+    - name: Unknown-Hours
+      type: number
+      jsonPath: .status.unknownHours
+      priority: 1
+    - name: Idle
+      type: date
+      jsonPath: .status.idleSince
+    - name: Findings
+      type: string
+      jsonPath: .status.findingRules
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: What one job has held and used of the GPUs.
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            required:
+            - job
+            properties:
+              job:
+                type: object
+                required:
+                - kind
+                - name
+                properties:
+                  kind:
+                    type: string
+                    description: As in the pods' `gpuledger.io/job-kind` annotation.
+                  name:
+                    type: string
+                  uid:
+                    type: string
+                    description: Left out where the job is not one object, or where that object cannot be seen.
+          status:
+            type: object
+            description: A figure that is not known is left out.
+            properties:
+              phase:
+                type: string
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Scheduled
+                - Succeeded
+                - Failed
+                - Ended
+                description: Suspended is also queued by Kueue, or scaled to zero. Scheduled is between runs. Ended is deleted.
+              user:
+                type: string
+              team:
+                type: string
+              queue:
+                type: string
+              startedAt:
+                type: string
+                format: date-time
+                description: When its first pod started.
+              finishedAt:
+                type: string
+                format: date-time
+              observedAt:
+                type: string
+                format: date-time
+                description: The time of these figures.
+              held:
+                type: number
+                description: What it holds now, in whole cards.
+              busy:
+                type: number
+                description: What it kept busy in the last minute, in whole cards.
+              memoryBytes:
+                type: integer
+                description: The GPU memory that it uses now.
+              lacksAPart:
+                type: boolean
+                description: True where held, busy and memoryBytes leave out a pod or a card.
+              idleSince:
+                type: string
+                format: date-time
+                description: Since when all of its cards have been idle.
+              idleSeconds:
+                type: integer
+                description: The part of that time which was observed.
+              heldHours:
+                type: number
+                description: GPU-hours so far.
+              busyHours:
+                type: number
+              idleHours:
+                type: number
+              unknownHours:
+                type: number
+                description: The held hours whose use is not known.
+              reservedHours:
+                type: number
+                description: The held hours of gang placeholders, which are neither busy nor idle.
+              lacksHours:
+                type: boolean
+                description: True where a pod held cards for a time or a share that is not known, so that the hours are too
+                  few.
+              estimated:
+                type: boolean
+                description: True where a part of the hours is an estimate.
+              peakHeld:
+                type: number
+                description: The most that it held at one time, in whole cards.
+              peakCardShare:
+                type: number
+                description: The most that it held of any one card.
+              peakMemoryBytes:
+                type: integer
+                description: The most that it was seen to use on any one card. It is looked at once in each round.
+              cardMemoryBytes:
+                type: integer
+                description: The size of that card.
+              findings:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - id
+                  - rule
+                  - severity
+                  - evidence
+                  - fix
+                  - since
+                  properties:
+                    id:
+                      type: string
+                      description: The same as in `gpuledger audit`.
+                    rule:
+                      type: string
+                    severity:
+                      type: string
+                    evidence:
+                      type: string
+                    fix:
+                      type: string
+                    since:
+                      type: string
+                      format: date-time
+              findingRules:
+                type: string
+                description: The rules of `findings` in one line, for kubectl's table.
+              notices:
+                type: array
+                description: Those that a destination has not taken yet.
+                items:
+                  type: object
+                  required:
+                  - id
+                  properties:
+                    id:
+                      type: string
+              reclaim:
+                type: object
+                properties:
+                  actedAt:
+                    type: string
+                    format: date-time
+                    description: When the job was last stopped.
+              checkpoint:
+                type: string
+                description: How far each counter has been counted. Only the controller reads it.

@@ -1,0 +1,89 @@
+"""The `gpuledger-controller` command."""
+
+import dataclasses
+import gc
+import os
+import signal
+import socket
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from gpuledger.cli.controller_flags import ControllerFlags, ReclaimFlags, RuleFlags, SourceFlags, TellingFlags
+from gpuledger.cli.flags import AuditFlags, ConventionFlags, TargetFlags, checked, print_version, with_groups
+from gpuledger.durations import parse_duration
+from gpuledger.errors import GpuledgerError
+
+_LONGEST_INTERVAL = 240  # a reader keeps an ended container's last counts for five minutes
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _interval(text: str) -> float:
+    if not 1 <= (seconds := parse_duration(text)) <= _LONGEST_INTERVAL:
+        raise ValueError("it must be from 1s to 4m, since a reader forgets an ended container after five minutes")
+    return seconds
+
+
+@app.command()
+@with_groups
+def _run(
+    own: ControllerFlags,
+    telling: TellingFlags,
+    reclaiming: ReclaimFlags,
+    source: SourceFlags,  # type: ignore[valid-type]
+    judging: RuleFlags,  # type: ignore[valid-type]
+    names: ConventionFlags,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Keep a GPUUsage for each job, tell owners of findings, and reclaim idle cards.
+
+    Each flag is also a variable, GPULEDGER_<FLAG>.
+    """
+    from gpuledger.cli.audit_command import chosen_rules, thresholds_of
+    from gpuledger.controller.rounds import RoundPolicy
+    from gpuledger.controller.service import Controller, Step
+    from gpuledger.controller.sight import Sight
+    from gpuledger.daemon import listening_socket, parse_address, start_logging
+    from gpuledger.sources.session import Session
+    from gpuledger.status_port import serve_pages
+
+    def fields(flags: Any) -> dict[str, Any]:
+        return dataclasses.asdict(flags)
+
+    target, audited = TargetFlags(**fields(source)), AuditFlags(**fields(judging))
+    interval, listen = checked("--interval", _interval, own.interval), checked("--listen", parse_address, own.listen)
+    policy = RoundPolicy(
+        thresholds_of(audited), chosen_rules(audited.rule), checked("--keep-for", parse_duration, own.keep_for)
+    )
+    start_logging(own.log_level)
+    if (client := Session(target, names).optional_client) is None:
+        raise GpuledgerError("no cluster: no kubeconfig was found; pass --kubeconfig or set KUBECONFIG")
+    policy = policy._replace(home=own.home_namespace or client.namespace, namespace=target.namespace or "")
+    identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
+    controller = Controller(client, Sight(target, names, policy, audited.plugin_config), policy, identity)
+    steps: list[Step] = []
+    serve_pages(listening_socket(listen), controller.health.pages())
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, lambda *_: controller.stopping.set())
+    controller.run(steps, interval)
+
+
+def main() -> None:
+    gc.set_threshold(200_000)  # as in the CLI
+    try:
+        app()
+    except GpuledgerError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Taking idle cards back, where a namespace has asked for that."""
