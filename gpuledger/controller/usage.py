@@ -97,6 +97,8 @@ class UsageStatus(Model):
     """The rules of `findings` in one line, for kubectl's table."""
     notices: tuple[Notice, ...] = ()
     """Those that a destination has not taken yet."""
+    undelivered: tuple[str, ...] | None = None
+    """The ids of the last notices that a destination refused for good, or that there was no room for."""
     reclaim: Reclaim | None = None
     checkpoint: StoredCheckpoint = Checkpoint()
     """How far each counter has been counted. Only the controller reads it."""

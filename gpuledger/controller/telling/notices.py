@@ -1,0 +1,54 @@
+"""A GPUUsage's outbox: adding a notice, and learning what became of it. Pure."""
+
+import hashlib
+from enum import Enum, auto
+
+from gpuledger.controller.telling.state import Notice, NoticeKind
+from gpuledger.controller.usage import Usage
+
+
+class Delivery(Enum):
+    WAITING = auto()  # to be stored, or for a destination
+    DELIVERED = auto()  # every destination has taken it, and its Event is on the job
+    GIVEN_UP = auto()  # a destination will never get it. The others did
+
+
+def notice_id(usage: Usage, kind: NoticeKind, now: float, about: str = "") -> str:
+    """It can be worked out again from a stored Moment, which keeps whole seconds."""
+    return hashlib.sha256("\n".join((*usage.key, kind, str(int(now)), about)).encode()).hexdigest()[:16]
+
+
+def with_notice(usage: Usage, notice: Notice) -> Usage:
+    waiting = usage.status.notices
+    return usage if any(each.id == notice.id for each in waiting) else usage.with_status(notices=(*waiting, notice))
+
+
+def announce(
+    usage: Usage,
+    kind: NoticeKind,
+    text: str,
+    now: float,
+    *,
+    event_reason: str | None = None,
+    is_warning: bool = False,
+    undo: str | None = None,
+) -> Usage:
+    """Adds a notice for every destination and, given `event_reason`, an Event on the job.
+
+    `text` is plain sentences. The job's name goes before it and the command `undo` after it, and all is escaped later.
+    The notice's id is `notice_id(usage, kind, now)`.
+
+    Call this in the same `Book.update` as the change that it tells of, with `Urgency.NOW`. Then both are stored or
+    neither is, and nothing is sent before that. To know that it is stored, wait for that change in `Book.stored`: the
+    notice itself leaves the object once it is delivered. `delivery_of` says whether it has been.
+    """
+    id_ = notice_id(usage, kind, now)
+    notice = Notice(id=id_, kind=kind, at=now, text=text, undo=undo, event_reason=event_reason, is_warning=is_warning)
+    return with_notice(usage, notice)
+
+
+def delivery_of(usage: Usage, id_: str) -> Delivery:
+    """Of a notice that was announced on this GPUUsage."""
+    if any(each.id == id_ for each in usage.status.notices):
+        return Delivery.WAITING
+    return Delivery.GIVEN_UP if id_ in (usage.status.undelivered or ()) else Delivery.DELIVERED
