@@ -5,8 +5,8 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 
-from gpuledger.workloads.frameworks import FRAMEWORKS, JOB_KINDS, core
-from gpuledger.workloads.frameworks.declaration import JobKind
+from gpuledger.workloads.frameworks import DECLARED_KINDS, FRAMEWORKS, JOB_KINDS, core
+from gpuledger.workloads.frameworks.declaration import JobKind, StopWay
 from gpuledger.workloads.lookup import Kind
 from gpuledger.workloads.owners import SIGNPOSTS
 from gpuledger.workloads.recorded import POD_KEYS
@@ -32,8 +32,16 @@ def _by_group(kinds: Iterable[Kind]) -> list[tuple[str, str]]:
     return [(group or '""', ", ".join(names)) for group, names in sorted(plurals.items())]
 
 
-def _list_rules(kinds: Iterable[Kind]) -> list[str]:
-    return [f"- {{apiGroups: [{group}], resources: [{names}], verbs: [list]}}" for group, names in _by_group(kinds)]
+def _rules(verb: str, kinds: Iterable[Kind]) -> list[str]:
+    return [f"- {{apiGroups: [{group}], resources: [{names}], verbs: [{verb}]}}" for group, names in _by_group(kinds)]
+
+
+def _patched_to_stop() -> list[Kind]:
+    return [
+        kind.api._replace(plural=kind.api.plural + "/scale" * (kind.stop.way is StopWay.SCALE))
+        for kind in DECLARED_KINDS.values()
+        if kind.api and kind.stop
+    ]
 
 
 def _member_condition() -> list[str]:
@@ -71,13 +79,19 @@ def _chart_definitions() -> str:
             _define(
                 "tenantTemplateRules",
                 "Rules to read the objects that a job takes its pod templates from.",
-                _list_rules(namespaced),
+                _rules("list", namespaced),
             ),
             _define(
                 "operatorTemplateRules",
                 "The same, with those that have no namespace.",
-                _list_rules(namespaced + cluster_wide),
+                _rules("list", namespaced + cluster_wide),
             ),
+            _define(
+                "reclaimReadRules",
+                "What reclaiming reads beside the audit, also in a dry run: which Deployment owns a pod.",
+                _rules("list", [core.REPLICA_SET]),
+            ),
+            _define("reclaimRules", "Rules to stop idle jobs.", _rules("patch", _patched_to_stop())),
             _define("memberCondition", "CEL: whether a pod may be a member of a training job.", _member_condition()),
             _define("looksLikeGpu", "CEL: whether the resource `name` looks like a GPU.", _gpu_like()),
             _define(

@@ -25,6 +25,21 @@ trainer.kubeflow.org: [trainjobs]
 - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [list]}
 {{- end }}
 
+{{/* What reclaiming reads beside the audit, also in a dry run: which Deployment owns a pod. */}}
+{{- define "gpuledger.reclaimReadRules" -}}
+- {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+{{- end }}
+
+{{/* Rules to stop idle jobs. */}}
+{{- define "gpuledger.reclaimRules" -}}
+- {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [patch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [patch]}
+- {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [patch]}
+- {apiGroups: [kubeflow.org], resources: [tfjobs, pytorchjobs, xgboostjobs, paddlejobs, jaxjobs, mpijobs, notebooks], verbs: [patch]}
+- {apiGroups: [ray.io], resources: [rayjobs], verbs: [patch]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [patch]}
+{{- end }}
+
 {{/* CEL: whether a pod may be a member of a training job. */}}
 {{- define "gpuledger.memberCondition" -}}
 (has(object.metadata.labels) && (

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from gpuledger.workloads.frameworks.declaration import Template
+from gpuledger.workloads.frameworks.declaration import Stop, StopWay, Template
 from gpuledger.workloads.lookup import Lookup
 from gpuledger.workloads.objects import Json, Meta, mapping
 from gpuledger.workloads.quantity import whole_number
 
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+SUSPEND = Stop(StopWay.SUSPEND, ("spec", "suspend"))
 
 
 def ordinal(name: str) -> str:

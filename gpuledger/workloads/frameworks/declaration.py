@@ -1,6 +1,7 @@
 """What a framework declares about itself. A field has a default wherever most frameworks need nothing."""
 
 from collections.abc import Callable, Iterator
+from enum import StrEnum
 from typing import NamedTuple
 
 from gpuledger.workloads.lookup import Kind, Lookup
@@ -24,6 +25,22 @@ class Template(NamedTuple):
     pod: Json | None
     read: tuple[tuple[Json, str], ...] = ()  # the fields, each with its map, from which requests in `pod` were made
     doubt: str = ""  # why the pod may ask for more than it shows
+
+
+class StopWay(StrEnum):
+    """Each value is what a notice says that the job was."""
+
+    SUSPEND = "suspended"  # the field becomes true
+    SCALE = "scaled to zero"  # through the `scale` subresource
+    ANNOTATE = "stopped"  # the annotation is added, with the time
+
+
+class Stop(NamedTuple):
+    """The kind's own way to give up its pods, which can be undone."""
+
+    way: StopWay
+    path: FieldPath  # of the field, from the top of the object
+    obstacle: Callable[[Json], str] | None = None  # why that would fail for this object, or destroy something
 
 
 class JobKind(NamedTuple):
@@ -52,6 +69,8 @@ class JobKind(NamedTuple):
     arena_type: str = ""  # where that is not its name in lower case
     aliases: tuple[str, ...] = ()  # for `top job -T`, which knows a watched kind's own name already
     caveat: str = ""  # a note in `explain`
+
+    stop: Stop | None = None  # with none, the controller only reports an idle one
 
 
 class Marks(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuledger.workloads.frameworks.common import COMPLETION_INDEX, batch_job, count_of
+from gpuledger.workloads.frameworks.common import COMPLETION_INDEX, SUSPEND, batch_job, count_of
 from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Marks, Member, Template
 from gpuledger.workloads.lookup import Kind, Lookup
 from gpuledger.workloads.objects import Json, Meta, mapping, mappings, text
@@ -50,8 +50,8 @@ JOBSET = Framework(
     _identify,
     distributed=True,
     kinds=(
-        JobKind("JobSet", _JOB_SET, _jobset, uid_label=_PREFIX + "jobset-uid", can_be_part=True),
-        JobKind("TrainJob", Kind(_TRAINER, "TrainJob", "trainjobs", ("v1alpha1",)), _train_job),
+        JobKind("JobSet", _JOB_SET, _jobset, uid_label=_PREFIX + "jobset-uid", can_be_part=True, stop=SUSPEND),
+        JobKind("TrainJob", Kind(_TRAINER, "TrainJob", "trainjobs", ("v1alpha1",)), _train_job, stop=SUSPEND),
     ),
     known_by="JobSet's labels, and the owner of the JobSet",
     marks=Marks(labels=(_NAME,)),

@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 
 from gpuledger.workloads.frameworks.common import count_of, ordinal
-from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Marks, Member, StatusFields, Template
+from gpuledger.workloads.frameworks.declaration import (
+    Framework,
+    JobKind,
+    Marks,
+    Member,
+    StatusFields,
+    Stop,
+    StopWay,
+    Template,
+)
 from gpuledger.workloads.lookup import Kind, Lookup
-from gpuledger.workloads.objects import Json, Meta, mapping
+from gpuledger.workloads.objects import Json, Meta, mapping, text
 
 _GROUP = "kubeflow.org"
 _PREFIX = "training.kubeflow.org/"
@@ -63,9 +72,21 @@ def replica_specs(spec: Json, meta: Meta, lookup: Lookup) -> Iterator[Template]:
         yield Template("worker", count_of(spec), mapping(spec, "template"))
 
 
+def _is_too_old(obj: Json) -> str:
+    """The CRDs of those versions may take any field, and their operators ignore this one."""
+    version = text(obj, "apiVersion")
+    return f"the operator of {version} cannot suspend a job" if "alpha" in version else ""
+
+
+_SUSPEND = Stop(StopWay.SUSPEND, ("spec", "runPolicy", "suspend"), _is_too_old)
 _KINDS = tuple(
     JobKind(
-        name, Kind(_GROUP, name, f"{name.lower()}s", versions), replica_specs, queue_path=QUEUE_PATH, aliases=aliases
+        name,
+        Kind(_GROUP, name, f"{name.lower()}s", versions),
+        replica_specs,
+        queue_path=QUEUE_PATH,
+        aliases=aliases,
+        stop=_SUSPEND,
     )
     for name, versions, aliases in (
         ("TFJob", ("v1",), ("tensorflow", "tf")),

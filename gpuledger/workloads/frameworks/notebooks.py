@@ -1,9 +1,12 @@
 """Kubeflow's notebooks: a Notebook in version 1, and a Workspace in version 2."""
 
 from gpuledger.workloads.frameworks.common import replicated
-from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Member
+from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Member, Stop, StopWay
 from gpuledger.workloads.lookup import Kind, Lookup
 from gpuledger.workloads.objects import Meta
+
+_API = Kind("kubeflow.org", "Notebook", "notebooks")
+_STOP = Stop(StopWay.ANNOTATE, ("metadata", "annotations", "kubeflow-resource-stopped"))  # as its Stop button does
 
 
 def _identify(pod: Meta, lookup: Lookup) -> Member | None:
@@ -17,7 +20,7 @@ def _identify(pod: Meta, lookup: Lookup) -> Member | None:
 NOTEBOOKS = Framework(
     _identify,
     distributed=False,
-    kinds=(JobKind("Notebook", Kind("kubeflow.org", "Notebook", "notebooks"), replicated), JobKind("Workspace")),
+    kinds=(JobKind("Notebook", _API, replicated, stop=_STOP), JobKind("Workspace")),
     known_by="Their labels",
     needs_pid_one="Kubeflow's notebook images exit unless they are PID 1",
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gpuledger.workloads.frameworks.common import count_of
+from gpuledger.workloads.frameworks.common import SUSPEND, count_of
 from gpuledger.workloads.frameworks.declaration import Framework, JobKind, Marks, Member, StatusFields, Template
 from gpuledger.workloads.lookup import Kind, Lookup
 from gpuledger.workloads.objects import Json, Meta, mapping, mappings, text
@@ -43,13 +43,29 @@ def _templates(spec: Json, meta: Meta, lookup: Lookup) -> Iterator[Template]:
         yield Template(text(group, "groupName"), replicas * hosts, mapping(group, "template"))
 
 
+def _refuses_suspend(obj: Json) -> str:
+    """The API server may take the field all the same, and KubeRay then holds the spec to be invalid."""
+    if mapping(obj, "spec", "clusterSelector"):
+        return "KubeRay cannot suspend a RayJob that has a clusterSelector"
+    if mapping(obj, "spec").get("shutdownAfterJobFinishes") is not True:
+        return "KubeRay suspends a RayJob only if it has shutdownAfterJobFinishes"
+    return ""
+
+
 RAY = Framework(
     _identify,
     distributed=True,
     owner_group=_GROUP,
     kinds=(
         JobKind("RayCluster", _CLUSTER, _templates, passes_queue_on=True, can_be_part=True),
-        JobKind("RayJob", Kind(_GROUP, "RayJob", "rayjobs"), _templates, passes_queue_on=True, aliases=("rj",)),
+        JobKind(
+            "RayJob",
+            Kind(_GROUP, "RayJob", "rayjobs"),
+            _templates,
+            passes_queue_on=True,
+            aliases=("rj",),
+            stop=SUSPEND._replace(obstacle=_refuses_suspend),
+        ),
         JobKind("RayService", Kind(_GROUP, "RayService", "rayservices"), _templates, passes_queue_on=True),
     ),
     known_by="KubeRay's labels, and the origin of the RayCluster",
