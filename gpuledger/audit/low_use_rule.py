@@ -15,7 +15,7 @@ from gpuledger.audit.parties import (
     trespassers,
     trespassers_query,
 )
-from gpuledger.audit.partners import has_partner, unless_partnered
+from gpuledger.audit.partners import has_partner, own_partners, unless_partnered
 from gpuledger.audit.queries import CONTAINER, bracketed, lines, series
 from gpuledger.audit.support import (
     SUPPORTED,
@@ -111,14 +111,11 @@ def _endings(limits: Thresholds, looks: Looks) -> str:
     ending, mostly = f"{held} unless {later(held, looks.step)}", 1 - limits.low_use
     long_idle = f"{idle} / ({ending}) >= {limits.low_use_for * mostly}"
     seldom_busy = f"{series(Metric.BUSY_SECONDS, HOLDER)} * {mostly / limits.low_use} <= {idle}"
-    alone = unless_partnered(partial(_at_work, limits))
-    if continuing := or_continuing(ending, looks.restarts_since):
-        # One that did well since its reader restarted would be taken for its own partner.
-        continuing += f" and {bracketed(held, alone, f'or {bracketed(_at_work(limits))}')}"
-    return lines(
-        bracketed(f"{long_idle} and {seldom_busy}", alone, continuing),
-        _not_of_another_rule(limits, ended_too=True),
-    )
+    at_work, continuing = partial(_at_work, limits), or_continuing(ending, looks.restarts_since)
+    alone = lines(bracketed(f"{long_idle} and {seldom_busy}", continuing), unless_partnered(at_work))
+    # One that did well since its reader restarted would be taken for its own partner.
+    doing_well = continuing and f"{continuing} and {own_partners(at_work)}"
+    return lines(bracketed(alone, doing_well), _not_of_another_rule(limits, ended_too=True))
 
 
 LOW_USE = Rule(

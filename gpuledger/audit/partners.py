@@ -13,18 +13,22 @@ from gpuledger.schema import Allocator
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
-from gpuledger.workloads.sharing import MPS_DAEMON_PODS
+from gpuledger.workloads.sharing import MPS_DAEMON_PODS, Sharing
 
 # Given matchers, the containers that have them and are at work. It must not give those that are to be judged.
 AtWork = Callable[..., str]
 
 _CLAIM = f"{CARD}, mig_profile, namespace, claim"
+_BY_DRA = f'allocator="{Allocator.DRA}"'
+# On most clusters this leaves few series, which is what keeps a search of the past quick.
+_BESIDE_ITS_JOB = ('job_name!=""', 'gpu_uuid!=""', NOT_MIG, f'sharing!="{Sharing.EXCLUSIVE}"')
 
 
-def _ties(use: Use, *, is_daemon: bool) -> Iterator[tuple[str, ...]]:
-    if is_daemon:
+def _ties(use: Use, *, is_worker: bool) -> Iterator[tuple[str, ...]]:
+    if not is_worker or re.fullmatch(MPS_DAEMON_PODS, use["pod"]):
         yield use.card
-    if use["job_name"] and not use["mig_profile"]:  # MIG instances are as separate as cards
+    # MIG instances are as separate as cards. An exclusive holder has no other beside it, but through its claim.
+    if use["job_name"] and not use["mig_profile"] and not (is_worker and use["sharing"] == Sharing.EXCLUSIVE):
         yield *use.card, "job", *use.job
     if use["claim"]:
         yield *use.card, "claim", use["mig_profile"], use["namespace"], use["claim"]
@@ -44,12 +48,12 @@ def has_partner(snapshot: Snapshot, is_at_work: Callable[[Use], bool]) -> Callab
     placed = () if snapshot.only_for else (use for use in snapshot.uses or () if use.info and use["gpu_uuid"])
     workers = defaultdict(list)
     for use in filter(is_at_work, placed):
-        for tie in _ties(use, is_daemon=re.fullmatch(MPS_DAEMON_PODS, use["pod"]) is not None):
+        for tie in _ties(use, is_worker=True):
             workers[tie].append(use)
     unseen = _claims_of_unseen_pods(snapshot)
 
     def has_one(use: Use) -> bool:
-        at_work = (each for tie in _ties(use, is_daemon=True) for each in workers.get(tie, ()))
+        at_work = (each for tie in _ties(use, is_worker=False) for each in workers.get(tie, ()))
         may_have_one = use.source is SourceKind.SIDECAR and (use["namespace"], use["claim"]) in unseen
         return may_have_one or any(each is not use for each in at_work)
 
@@ -58,12 +62,16 @@ def has_partner(snapshot: Snapshot, is_at_work: Callable[[Use], bool]) -> Callab
 
 def unless_partnered(at_work: AtWork) -> str:
     """The same, to follow a query of holders."""
-    by_dra = f'allocator="{Allocator.DRA}"'
     claims = series(Metric.INFO, 'claim!=""', 'gpu_uuid!=""')
-    busy_claims = bracketed(claims, f"and on ({USE}, mig_profile) {bracketed(at_work(by_dra))}")
-    of_a_job, daemons = at_work('job_name!=""', 'gpu_uuid!=""', NOT_MIG), at_work(f'pod=~"{MPS_DAEMON_PODS}"')
+    busy_claims = bracketed(claims, f"and on ({USE}, mig_profile) {bracketed(at_work(_BY_DRA))}")
+    of_a_job, daemons = at_work(*_BESIDE_ITS_JOB), at_work(f'pod=~"{MPS_DAEMON_PODS}"')
     return lines(
         f"unless on ({CARD}, {JOB}, mig_profile) {bracketed(of_a_job)}",
         f"unless on ({USE}, mig_profile) {bracketed(claims, f'and on ({_CLAIM}) {busy_claims}')}",
         f"unless on ({CARD}) {bracketed(daemons)}",
     )
+
+
+def own_partners(at_work: AtWork) -> str:
+    """Those that `unless_partnered` leaves out for their own work."""
+    return bracketed(bracketed(at_work(*_BESIDE_ITS_JOB)), f"or {bracketed(at_work(_BY_DRA))}")

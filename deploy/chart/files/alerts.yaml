@@ -170,8 +170,8 @@ groups:
               and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_container_gpu_info{allocator="none"}
             )
             unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
-              gpuledger_container_gpu_idle_duration_seconds{job_name!="", gpu_uuid!="", mig_profile=""} < 3600.0 and gpuledger_container_gpu_last_used_timestamp_seconds{job_name!="", gpu_uuid!="", mig_profile=""}
-              or gpuledger_container_gpu_mean_utilization_ratio{job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+              gpuledger_container_gpu_idle_duration_seconds{job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} < 3600.0 and gpuledger_container_gpu_last_used_timestamp_seconds{job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}
+              or gpuledger_container_gpu_mean_utilization_ratio{job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} >= 0.05
             )
             unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
               gpuledger_container_gpu_info{claim!="", gpu_uuid!=""}
@@ -205,8 +205,8 @@ groups:
                 and on (node, gpu_uuid, namespace, pod, pod_uid, container) gpuledger_sidecar_container_gpu_info{allocator="none"}
               )
               unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
-                gpuledger_sidecar_container_gpu_idle_duration_seconds{job_name!="", gpu_uuid!="", mig_profile=""} < 3600.0 and gpuledger_sidecar_container_gpu_last_used_timestamp_seconds{job_name!="", gpu_uuid!="", mig_profile=""}
-                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+                gpuledger_sidecar_container_gpu_idle_duration_seconds{job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} < 3600.0 and gpuledger_sidecar_container_gpu_last_used_timestamp_seconds{job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}
+                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} >= 0.05
               )
               unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
                 gpuledger_sidecar_container_gpu_info{claim!="", gpu_uuid!=""}
@@ -339,10 +339,10 @@ groups:
             )
             unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
               (
-                ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
-                or gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
-              ) and gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}
-              or gpuledger_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+                ((gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) - gpuledger_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) >= 0.2
+                or gpuledger_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} / (gpuledger_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} - gpuledger_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) >= 0.2
+              ) and gpuledger_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}
+              or gpuledger_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} >= 0.05
             )
             unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
               gpuledger_container_gpu_info{claim!="", gpu_uuid!=""}
@@ -387,10 +387,10 @@ groups:
               )
               unless on (node, gpu_uuid, namespace, job_kind, job_name, mig_profile) (
                 (
-                  ((gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) - gpuledger_sidecar_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
-                  or gpuledger_sidecar_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}) >= 0.2
-                ) and gpuledger_sidecar_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile=""}
-                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", job_name!="", gpu_uuid!="", mig_profile=""} >= 0.05
+                  ((gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) - gpuledger_sidecar_container_gpu_idle_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) >= 0.2
+                  or gpuledger_sidecar_container_gpu_busy_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} / (gpuledger_sidecar_container_gpu_held_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} - gpuledger_sidecar_container_gpu_unobserved_seconds_total{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}) >= 0.2
+                ) and gpuledger_sidecar_container_gpu_held_ratio{allocator=~"device-plugin|dra", role!="placeholder", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"}
+                or gpuledger_sidecar_container_gpu_mean_utilization_ratio{allocator=~"none|unknown", job_name!="", gpu_uuid!="", mig_profile="", sharing!="exclusive"} >= 0.05
               )
               unless on (node, gpu_uuid, namespace, pod, pod_uid, container, mig_profile) (
                 gpuledger_sidecar_container_gpu_info{claim!="", gpu_uuid!=""}
