@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuledger.audit.declaration import Alert, Rule, Sieve
-from gpuledger.audit.evidence import short
+from gpuledger.audit.evidence import for_the_operator, joined, named, short
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
 from gpuledger.audit.parties import ALLOCATED, HOLDER, REPLICATED, grouped, holders
 from gpuledger.audit.queries import CARD, NOT_MIG, bracketed, highest, series
@@ -72,13 +72,11 @@ def double_allocated(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observa
             [use for use in on_card if use["allocator"] == each] for each in (Allocator.DEVICE_PLUGIN, Allocator.DRA)
         )
         if by_plugin and by_dra:
-            yield Observation(
-                Severity.CRITICAL,
-                Subject.of(by_dra[0]),
-                f"the plugin gave {short(by_dra[0]['gpu_uuid'])} to {', '.join(use.title for use in by_plugin)}, "
-                f"and DRA gave it to {', '.join(use.title for use in by_dra)}",
-                "run either the device plugin or the DRA driver on this node: neither sees the other's allocations",
-            )
+            use = by_dra[0]
+            of_plugin = joined(f"the plugin gave {short(use['gpu_uuid'])} to ", named(by_plugin, use))
+            evidence = joined(of_plugin, ", and DRA gave it to ", named(by_dra, use))
+            fix = "run either the device plugin or the DRA driver on this node: neither sees the other's allocations"
+            yield Observation(Severity.CRITICAL, Subject.of(use), evidence, for_the_operator(fix))
 
 
 def _double_query(limits: Thresholds) -> str:

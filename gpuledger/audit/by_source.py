@@ -1,10 +1,10 @@
-"""Which part of a snapshot a rule may judge, and which source a finding rests on."""
+"""Which part of a snapshot a rule may judge, which source a finding rests on, and whose it is."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuledger.audit.declaration import Rule
-from gpuledger.audit.findings import CLUSTER, Finding, Subject, Thresholds
+from gpuledger.audit.findings import CLUSTER, Finding, Subject, Thresholds, Wording
 from gpuledger.audit.support import Reach
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
@@ -30,11 +30,32 @@ def _source_with_no_use(rule: Rule, subject: Subject, snapshot: Snapshot) -> str
     return SourceKind.READER.value if rule.reads_metrics and is_read else CLUSTER
 
 
+def _owners(snapshot: Snapshot) -> dict[tuple[str, str], tuple[str, str]]:
+    """Each pod's user and team."""
+    owners = {
+        (pod.meta.namespace, pod.meta.name): (pod.identity.user, pod.identity.team) for pod in snapshot.pods or ()
+    }
+    for use in snapshot.uses or ():
+        user, team = owners.get(pod := (use["namespace"], use["pod"]), ("", ""))
+        owners[pod] = use["user"] or user, use["team"] or team
+    return owners
+
+
 def findings_of(name: str, rule: Rule, snapshot: Snapshot, limits: Thresholds) -> Iterator[Finding]:
     observations = list(rule.judge(_visible_to(rule, snapshot), limits))
     uses = {Subject.of(use): use for use in snapshot.uses or ()} if observations else {}
+    owners = _owners(snapshot) if observations else {}
     for severity, subject, evidence, fix in observations:
         use = uses.get(subject)
         source = use.source.value if use else _source_with_no_use(rule, subject, snapshot)
         remark = _as_an_estimate(use, snapshot, limits) if use and use.source is SourceKind.DCGM else ""
-        yield Finding(name, severity, subject, evidence + remark, fix, snapshot.moment, source)
+        user, team = owners.get((subject.namespace, subject.pod), ("", ""))
+        yield Finding(
+            *(name, severity, subject, evidence + remark, str(fix), snapshot.moment, source),
+            user=user or None,
+            team=team or None,
+            idle_for=use.idle_for if use else None,
+            owners_evidence=Wording.of(evidence).for_owner + remark,
+            owners_fix=Wording.of(fix).for_owner,
+            topic=Wording.of(evidence).topic,
+        )

@@ -61,6 +61,8 @@ class Rule(NamedTuple):
     # The holders that it might find, if their reader had run for longer.
     undecided: Callable[[Snapshot, Thresholds], Iterator[Use]] | None = None
     sources: Mapping[SourceKind, Support] = {}  # each but the node readers, unless it reads no metrics
+    # The fields of the subject that stay the same while one of its findings lasts. A pod's job can be learned late.
+    known_by: tuple[str, ...] = ("node", "gpu_uuid", "namespace", "pod", "container")
 
     @property
     def reads_metrics(self) -> bool:

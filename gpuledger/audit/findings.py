@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 if TYPE_CHECKING:
     from gpuledger.cluster.pods import PodView
@@ -57,8 +57,24 @@ class Subject(NamedTuple):
         return cls(pod.node, "", pod.meta.namespace, pod.meta.name, "", pod.identity.kind, pod.identity.job)
 
 
+class Wording(str):
+    """The operator's evidence or fix, with what else there is to know of it. Plain text is the same for everyone."""
+
+    for_owner: str  # it names nothing of another namespace
+    topic: str  # tells it from the rule's other findings on the same subject, and has no figure in it
+
+    def __new__(cls, text: str, for_owner: str = "", topic: str = "") -> Self:
+        wording = super().__new__(cls, text)
+        wording.for_owner, wording.topic = for_owner or str(text), topic
+        return wording
+
+    @classmethod
+    def of(cls, text: str) -> "Wording":
+        return text if isinstance(text, Wording) else cls(text)
+
+
 class Observation(NamedTuple):
-    """What a rule returns."""
+    """What a rule returns. Evidence that names another pod must be a Wording."""
 
     severity: Severity
     subject: Subject
@@ -74,6 +90,13 @@ class Finding(NamedTuple):
     fix: str
     last_seen: float
     source: str = "gpuledger"  # a SourceKind, or CLUSTER
+    id: str = ""
+    user: str | None = None
+    team: str | None = None
+    idle_for: float | None = None
+    owners_evidence: str = ""
+    owners_fix: str = ""
+    topic: str = ""
 
 
 class Unchecked(NamedTuple):

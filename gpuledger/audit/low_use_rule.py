@@ -5,7 +5,7 @@ from functools import partial
 
 from gpuledger.audit.continuity import observed_for
 from gpuledger.audit.declaration import Alert, Looks, Rule
-from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
+from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds, Wording
 from gpuledger.audit.parties import (
     HOLDER,
     NOT_ALLOCATED,
@@ -62,7 +62,10 @@ def low_use(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
                 Severity.WARNING,
                 Subject.of(use),
                 f"has held {use.held:.2f} of a card for {format_age(observed)}, and used {used:.0%} of that",
-                f"ask {use['user'] or 'its owner'} to move it to {smaller}, or to release it between uses",
+                Wording(
+                    f"ask {use['user'] or 'its owner'} to move it to {smaller}, or to release it between uses",
+                    f"move it to {smaller}, or release it between uses",
+                ),
             )
 
 

@@ -1,5 +1,6 @@
 """The list of rules, and the run of them over snapshots."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from gpuledger.audit.declaration import NoHistory, Rule
 from gpuledger.audit.exemptions import exempt_until, is_exempt
 from gpuledger.audit.findings import Finding, Subject, Thresholds, Unchecked
 from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.wording import some
 
@@ -52,6 +54,21 @@ class Verdict:
     unchecked: list[Unchecked] = field(default_factory=list)
     blind: list[BlindTime] = field(default_factory=list)
     sources: set[SourceKind] = field(default_factory=set)
+    undecided: set[tuple[str, Subject]] = field(default_factory=set)  # each with the rule that cannot judge it yet
+
+
+def _key(rule: str, subject: Subject, topic: str = "") -> tuple[str, ...]:
+    """It is one finding, however its figures move."""
+    whole = subject if subject.job_name else subject._replace(job_name=subject.pod)
+    return rule, *(getattr(whole, name) for name in RULES[rule].known_by), topic
+
+
+def _with_id(finding: Finding, cluster: str) -> Finding:
+    """No two clusters have the same card, so its findings have the same id whether or not the cluster is named."""
+    has_a_card = finding.subject.gpu_uuid and "gpu_uuid" in RULES[finding.rule].known_by
+    parts = "" if has_a_card else cluster, *_key(finding.rule, finding.subject, finding.topic)
+    digest = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
+    return finding._replace(id=f"{finding.rule}-{digest[:12]}")  # bare digits would be a number in a spreadsheet
 
 
 def _findings(snapshot: Snapshot, rules: Collection[str], limits: Thresholds) -> Iterator[Finding]:
@@ -73,35 +90,38 @@ def _unchecked(
             yield from (Unchecked(name, reason) for reason in spots.gaps(name, RULES[name]))
 
 
-def _not_yet(present: Snapshot, rules: Collection[str], limits: Thresholds, namespace: str) -> Iterator[Unchecked]:
-    for name in rules:
-        undecided, titles = RULES[name].undecided, defaultdict(set)
-        for use in undecided(present, limits) if undecided else ():
+def _undecided(present: Snapshot, rules: Collection[str], limits: Thresholds) -> dict[str, list[Use]]:
+    return {name: list(find(present, limits)) if (find := RULES[name].undecided) else [] for name in rules}
+
+
+def _not_yet(present: Snapshot, undecided: Mapping[str, list[Use]], namespace: str) -> Iterator[Unchecked]:
+    for name, uses in undecided.items():
+        titles = defaultdict(set)
+        for use in uses:
             if namespace in ("", use["namespace"]) and not is_exempt(name, Subject.of(use), present):
                 titles[use.source].add(use.title)
         for source, own in titles.items():
             reason = f"cannot be checked yet for {some(list(own))}: older than {_COUNTED[source]}"
             # To fail for `low-use` would be to fail for hours after every upgrade.
-            yield Unchecked(name, reason, is_failure=name != _LOW_USE or len(rules) == 1)
+            yield Unchecked(name, reason, is_failure=name != _LOW_USE or len(undecided) == 1)
 
 
 def _latest(
     present: Snapshot, past: Iterable[Snapshot], rules: Collection[str], limits: Thresholds
 ) -> Iterator[Finding]:
-    latest: dict[tuple[str, Subject, str], Finding] = {}
+    latest: dict[tuple[str, ...], Finding] = {}
     for snapshot in chain(map(continued, past), [present]):
         # Low use is judged on all that is known of a holder, so a later count takes the place of an earlier one.
-        for use in snapshot.uses or () if snapshot.only_for in ("", _LOW_USE) else ():
-            key = _LOW_USE, Subject.of(use), ""
+        for use in snapshot.uses or () if latest and snapshot.only_for in ("", _LOW_USE) else ():
+            key = _key(_LOW_USE, Subject.of(use))
             if use.held and use.held_seconds is not None and key in latest and latest[key].source == use.source:
                 del latest[key]
         for finding in _findings(snapshot, rules, limits):
-            # A node can have several setup findings. Any other is one finding, however its figures moved.
-            is_setup = RULES[finding.rule].needs == "nodes"
-            latest[finding.rule, finding.subject, finding.evidence if is_setup else ""] = finding
-    for (rule, subject, _), finding in latest.items():
-        if not (rule == _LOW_USE and finding.last_seen < present.moment and (_IDLE, subject, "") in latest):
-            yield finding
+            latest[_key(finding.rule, finding.subject, finding.topic)] = finding
+    for finding in latest.values():
+        is_past_low_use = finding.rule == _LOW_USE and finding.last_seen < present.moment
+        if not (is_past_low_use and _key(_IDLE, finding.subject) in latest):
+            yield _with_id(finding, present.cluster)
 
 
 def audit(
@@ -114,8 +134,10 @@ def audit(
 ) -> Verdict:
     """`reasons` says why each missing field of the snapshot is missing. `past` comes in order of time."""
     present = continued(present)
+    undecided = _undecided(present, rules, limits)
     verdict = Verdict(
-        unchecked=[*_unchecked(present, rules, reasons, namespace), *_not_yet(present, rules, limits, namespace)]
+        unchecked=[*_unchecked(present, rules, reasons, namespace), *_not_yet(present, undecided, namespace)],
+        undecided={(name, Subject.of(use)) for name, uses in undecided.items() for use in uses},
     )
     verdict.sources = {each.source for each in (*present.readers.values(), *(present.uses or ()))}
     found = _latest(present, past, rules, limits)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from gpuledger.audit.declaration import NoHistory, Rule
-from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
+from gpuledger.audit.evidence import for_the_operator
+from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds, Wording
 from gpuledger.cluster.nodes import NodeView
 from gpuledger.cluster.setup import PluginConfig
 from gpuledger.sources.snapshot import Snapshot
@@ -60,10 +61,12 @@ def _disagreements(node: NodeView, config: PluginConfig | None, snapshot: Snapsh
     if "hami.io/node-nvidia-register" in node.meta.annotations:  # HAMi's plugin, whose slots are not replicas
         return
     if config and config.error:
-        yield config.error, "correct the ConfigMap, or the node's nvidia.com/device-plugin.config label"
+        fix = "correct the ConfigMap, or the node's nvidia.com/device-plugin.config label"
+        yield Wording(config.error, topic="unreadable"), fix
         config = None
     for misplaced in _misplaced(config.content) if config else ():
-        yield f"{config and config.source}: {misplaced}", "move the key, then restart the device plugin"
+        evidence = Wording(f"{config and config.source}: {misplaced}", topic=misplaced)
+        yield evidence, "move the key, then restart the device plugin"
     label, effective = node.meta.label(f"{WHOLE_GPU}.replicas"), _effective_replicas(node, snapshot)
     replicas = {"effective": effective, "labelled": (int(label) or 1) if label.isdecimal() else None}
     if config and WHOLE_GPU in {name.removesuffix(SHARED_SUFFIX) for name in node.capacity}:
@@ -72,16 +75,16 @@ def _disagreements(node: NodeView, config: PluginConfig | None, snapshot: Snapsh
         if len({each for each in replicas.values() if each}) == 1 and configured > 1:
             if is_renamed != (WHOLE_GPU + SHARED_SUFFIX in node.capacity):
                 offered = ", ".join(node.capacity)
-                yield (
-                    f"renameByDefault is {str(is_renamed).lower()} in {config.source}, but the node offers {offered}",
-                    _RESTART,
-                )
+                setting = f"renameByDefault is {str(is_renamed).lower()} in {config.source}"
+                yield Wording(f"{setting}, but the node offers {offered}", topic="name"), _RESTART
             if (labelled := node.meta.label(f"{WHOLE_GPU}.sharing-strategy")) not in ("", strategy):
-                yield f"configured {strategy} in {config.source}, labelled {labelled}", _RESTART
+                evidence = Wording(f"configured {strategy} in {config.source}, labelled {labelled}", topic="strategy")
+                yield evidence, _RESTART
     known = {name: value for name, value in replicas.items() if value}
     if len(set(known.values())) > 1:
         figures = ", ".join(f"{name} {value:g}" for name, value in known.items())
-        yield f"replicas per card: {figures}{f' ({config.source})' if config else ''}", _RESTART
+        where = f" ({config.source})" if config else ""
+        yield Wording(f"replicas per card: {figures}{where}", topic="replicas"), _RESTART
 
 
 def config_drift(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
@@ -109,7 +112,7 @@ def missed_webhook(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observati
         if admission.was_missed_by(pod):
             fix = "run `gpuledger doctor`; its use is recorded all the same"
             if admission.is_installed is False:
-                fix = "install gpuledger's webhook"
+                fix = for_the_operator("install gpuledger's webhook")
             elif admission.since and pod.created and pod.created < admission.since:
                 fix = "none needed: it is older than the webhook, and its use is recorded all the same"
             yield Observation(
@@ -117,9 +120,8 @@ def missed_webhook(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observati
             )
         elif admission.covers(pod) and asked and recorded not in (None, str(asked)):
             evidence = f"its annotation says {recorded:.20} GPU(s), its spec {asked}"
-            yield Observation(
-                Severity.WARNING, subject, evidence, "recreate it, and set protectAnnotations in the chart"
-            )
+            fix = Wording("recreate it, and set protectAnnotations in the chart", "recreate it")
+            yield Observation(Severity.WARNING, subject, evidence, fix)
 
 
 MISSED_WEBHOOK = Rule(

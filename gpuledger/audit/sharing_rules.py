@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gpuledger.audit.declaration import Alert, Rule, Sieve
-from gpuledger.audit.evidence import gib
-from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
+from gpuledger.audit.evidence import gib, joined, named
+from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds, Wording
 from gpuledger.audit.parties import HOLDER, REPLICATED, grouped, holders
 from gpuledger.audit.queries import CARD, JOB, NOT_MIG, USE, bracketed, highest, lines, lowest, series, summed
 from gpuledger.audit.support import (
@@ -45,7 +45,7 @@ def memory_over_share(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observ
             used, part = sum(use.memory or 0 for use in holdings), sum(use.memory_held or 0 for use in holdings)
             if not all(use.memory_held for use in holdings) or used <= part * limits.memory_factor:
                 continue
-            at_risk = [use.title for use in sharers if use not in holdings]
+            at_risk = [use for use in sharers if use not in holdings]
             evidence = f"uses {gib(used)}, {used / part:.1f}x its {gib(part)}"
             if card.memory is not None and card.memory_total:
                 evidence += f"; {gib(card.memory_total - card.memory)} free"
@@ -55,7 +55,7 @@ def memory_over_share(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observ
             yield Observation(
                 Severity.HIGH if at_risk else Severity.WARNING,
                 Subject.of(max(holdings, key=lambda use: use.memory or 0)),
-                f"{evidence}; at risk: {', '.join(at_risk) or unseen}",
+                joined(evidence, "; at risk: ", named(at_risk, holdings[0]) or unseen),
                 "cap its memory in the framework, or move it to MIG or MPS, which enforce a limit",
             )
 
@@ -85,6 +85,7 @@ MEMORY_OVER_SHARE = Rule(
     severities=(Severity.HIGH, Severity.WARNING),
     finds="A pod on a shared card uses more than its share of the memory. It is a warning if the pod is alone there.",
     thresholds=("memory_factor",),
+    known_by=("node", "gpu_uuid", "namespace", "pod"),
     history=(_memory_query,),
     sieve=Sieve(
         _memory_sieve,
@@ -147,9 +148,9 @@ def compute_over_share(snapshot: Snapshot, limits: Thresholds) -> Iterator[Obser
             and use.held
             and (use.busy or 0) >= max(use.held * limits.compute_factor, use.held + SAMPLING_MARGIN)
         ):
-            victims = ", ".join(f"{other.title} {other.busy:.0%} of its {other.held:.0%}" for other in squeezed)
-            evidence = (
-                f"takes {use.busy:.0%} of a card that is {card.busy:.0%} busy, for a share of {use.held:.0%}; {victims}"
+            victims = named(squeezed, use, lambda other: f" {other.busy:.0%} of its {other.held:.0%}")
+            evidence = joined(
+                f"takes {use.busy:.0%} of a card that is {card.busy:.0%} busy, for a share of {use.held:.0%}; ", victims
             )
             fix = "time-slicing is by process, not by replica: run fewer, or move it to MPS or a card of its own"
             yield Observation(Severity.WARNING, Subject.of(use), evidence, fix)
@@ -205,7 +206,10 @@ def hidden_sharing(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observati
                 Subject.of(use),
                 f"asked for a plain {WHOLE_GPU} and gets {use.busy:.0%} of a card that is {card.busy:.0%} busy; "
                 f"{len(neighbours)} other container(s) take {taken:.0%}",
-                "set renameByDefault to give replicas their own name, or select on nvidia.com/gpu.sharing-strategy",
+                Wording(
+                    "set renameByDefault to give replicas their own name, or select on nvidia.com/gpu.sharing-strategy",
+                    "if it needs a card of its own, select nodes on nvidia.com/gpu.sharing-strategy",
+                ),
             )
 
 

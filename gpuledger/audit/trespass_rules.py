@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from gpuledger.audit.declaration import Alert, Rule, Sieve
-from gpuledger.audit.evidence import END_IT, gib, short
-from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
+from gpuledger.audit.evidence import END_IT, for_the_operator, gib, joined, named, short
+from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds, Wording
 from gpuledger.audit.parties import (
     ALLOCATED,
     NOT_ALLOCATED,
@@ -55,9 +55,9 @@ def _trespasses(snapshot: Snapshot) -> Iterator[tuple[Use, list[Use], str]]:
             gib(use.memory) if use.memory else "",
             f"{format_age(use.busy_seconds)} of the card's time" if use.busy_seconds else "",
         ]
-        owners = ", ".join(each.title for each in on_card.get(use.card, ())) or "nobody"
-        evidence = f"uses {short(use['gpu_uuid'])} ({', '.join(filter(None, figures))}), which {owners} holds"
-        yield use, holdings.get(use.container, []), evidence
+        owners = named(on_card.get(use.card, ()), use) or "nobody"
+        what = f"uses {short(use['gpu_uuid'])} ({', '.join(filter(None, figures))})"
+        yield use, holdings.get(use.container, []), joined(what, ", which ", owners, " holds")
 
 
 def _holding_nothing(*, ended_too: bool) -> str:
@@ -70,14 +70,16 @@ def _holding_nothing(*, ended_too: bool) -> str:
 def unallocated_use(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
     for use, holdings, evidence in _trespasses(snapshot):
         if not holdings:
-            fix = (
-                "make it request a GPU, and stop the runtime from honouring NVIDIA_VISIBLE_DEVICES in unprivileged pods"
+            fix = Wording(
+                "make it request a GPU, and stop the runtime from honouring NVIDIA_VISIBLE_DEVICES in unprivileged "
+                "pods",
+                "make it request a GPU",
             )
-            yield Observation(Severity.HIGH, Subject.of(use), f"holds no GPU and {evidence}", fix)
+            yield Observation(Severity.HIGH, Subject.of(use), joined("holds no GPU and ", evidence), fix)
     for use in snapshot.uses or ():
         if use.has_outlived_pod and max(use.busy or 0, use.video) >= limits.busy:
             evidence = f"its pod has ended, and a process of it still works on {short(use['gpu_uuid'])}"
-            yield Observation(Severity.HIGH, Subject.of(use), evidence, END_IT)
+            yield Observation(Severity.HIGH, Subject.of(use), evidence, for_the_operator(END_IT))
     for card in snapshot.cards:
         if (card.host_busy or 0) >= limits.busy:
             evidence = f"a process outside any pod keeps {short(card.uuid)} {card.host_busy:.0%} busy"
@@ -137,7 +139,7 @@ def wrong_device(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation
         if holdings:
             held = ", ".join(short(each["gpu_uuid"]) for each in holdings)
             fix = "remove NVIDIA_VISIBLE_DEVICES from the pod's environment, and do not run it privileged"
-            yield Observation(Severity.HIGH, Subject.of(use), f"holds {held} but {evidence}", fix)
+            yield Observation(Severity.HIGH, Subject.of(use), joined(f"holds {held} but ", evidence), fix)
 
 
 def _wrong_device_query(limits: Thresholds) -> str:
@@ -187,7 +189,7 @@ def stranded_memory(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observat
         subject, fix = Subject(*key), f"{END_IT}; if it shows none, reset the card"
         if largest := max(ended.get(key, ()), key=lambda use: use.memory or 0, default=None):
             evidence += f"; a process of {largest.title} has outlived its pod"
-            subject, fix = Subject.of(largest), END_IT
+            subject, fix = Subject.of(largest), for_the_operator(END_IT)
         yield Observation(Severity.HIGH, subject, evidence, fix)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from gpuledger.audit.declaration import Alert, Looks, Rule, Sieve
 from gpuledger.audit.evidence import gib
-from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds
+from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds, Wording
 from gpuledger.audit.parties import (
     HOLDER,
     grouped,
@@ -69,7 +69,7 @@ def idle_holder(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]
                 state = "never opened the card"
             elif use.processes and not use.memory:
                 state = "it has the card open"
-            fix = f"ask {use['user'] or 'its owner'} to release it"
+            fix: str = Wording(f"ask {use['user'] or 'its owner'} to release it", "release it")
             if working:
                 state += f"; {working} of the job's {len(job)} GPUs are busy"
                 fix = "have the job use every card that it asks for, or ask for fewer"
@@ -258,6 +258,7 @@ POSSIBLY_STALLED = Rule(
     history=(_stalled_query,),
     sieve=Sieve(_stalled_sieve, (series(Metric.INFO, HOLDER),)),
     scope=("namespace", "job_kind", "job_name"),
+    known_by=("namespace", "job_kind", "job_name"),
     alerts=(
         Alert(
             "GpuJobPossiblyStalled",

@@ -60,3 +60,4 @@ class Snapshot:
     idle_peaks: Mapping[tuple[str, ...], float] = field(default_factory=dict)  # what its idle time went on to reach
     uncounted: Mapping[tuple[str, ...], Uncounted] = field(default_factory=dict)
     only_for: str = ""  # a past snapshot has only the figures that this rule reads
+    cluster: str = ""  # its name, if one was given

@@ -63,7 +63,7 @@ class SnapshotReader:
 
     def __init__(self, session: Session) -> None:
         self._session, self._plugin_pods = session, PluginPods()
-        self.snapshot, self.choice = Snapshot(time.time()), session.choice
+        self.snapshot, self.choice = Snapshot(time.time(), cluster=session.target.cluster or ""), session.choice
         self.cluster_label, self.conventions = session.target.cluster_label, session.conventions
         self.reasons = {"pods": _NO_CLUSTER, "nodes": _NO_CLUSTER, "stalled": "it needs Prometheus"}
         self.notes: list[str] = []

@@ -29,6 +29,10 @@ _COLUMNS = (
     "last_seen",
     "blind_hours",
     "source",
+    "id",
+    "user",
+    "team",
+    "idle_seconds",
 )
 _BLIND = "(blind)"  # in the place of a rule, in CSV
 
@@ -42,6 +46,10 @@ def _finding_data(finding: Finding) -> dict[str, object]:
         "fix": finding.fix,
         "last_seen": round(finding.last_seen),
         "source": finding.source,
+        "id": finding.id,
+        "user": finding.user,
+        "team": finding.team,
+        "idle_seconds": None if finding.idle_for is None else round(finding.idle_for),
     }
 
 
