@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Annotated
 
+from gpuledger.audit.findings import Severity
 from gpuledger.cli.flags import AuditFlags, TargetFlags, choice, option, some_of
 
 SourceFlags = some_of(
@@ -40,6 +41,14 @@ class TellingFlags:
     ] = None
     alertmanager: Annotated[
         list[str] | None, option("--alertmanager", help="Send alerts to this Alertmanager; repeatable.", metavar="URL")
+    ] = None
+    notify_severity: Annotated[
+        str,
+        option("--notify-severity", help="Tell of findings that are at least this bad.", **choice(*Severity)),
+    ] = Severity.WARNING.value
+    clear_after: Annotated[
+        str | None,
+        option("--clear-after", help="How long a finding must stay away; else five intervals.", metavar="DURATION"),
     ] = None
 
 

@@ -48,10 +48,13 @@ def _run(
 
     Each flag is also a variable, GPULEDGER_<FLAG>.
     """
+    from gpuledger.audit.findings import Severity
     from gpuledger.cli.audit_command import chosen_rules, thresholds_of
     from gpuledger.controller.rounds import RoundPolicy
     from gpuledger.controller.service import Controller, Step
     from gpuledger.controller.sight import Sight
+    from gpuledger.controller.telling.lifecycle import TellingPolicy
+    from gpuledger.controller.telling.teller import destinations_of, start_telling
     from gpuledger.daemon import listening_socket, parse_address, start_logging
     from gpuledger.sources.session import Session
     from gpuledger.status_port import serve_pages
@@ -64,13 +67,16 @@ def _run(
     policy = RoundPolicy(
         thresholds_of(audited), chosen_rules(audited.rule), checked("--keep-for", parse_duration, own.keep_for)
     )
+    clear_after = checked("--clear-after", parse_duration, telling.clear_after or str(5 * interval))
+    how_to_tell = TellingPolicy(clear_after, Severity(telling.notify_severity))
+    destinations = destinations_of(telling.notify, telling.alertmanager, target.cluster or "", how_to_tell)
     start_logging(own.log_level)
     if (client := Session(target, names).optional_client) is None:
         raise GpuledgerError("no cluster: no kubeconfig was found; pass --kubeconfig or set KUBECONFIG")
     policy = policy._replace(home=own.home_namespace or client.namespace, namespace=target.namespace or "")
     identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
     controller = Controller(client, Sight(target, names, policy, audited.plugin_config), policy, identity)
-    steps: list[Step] = []
+    steps: list[Step] = [start_telling(controller, policy.rules, how_to_tell, destinations)]
     serve_pages(listening_socket(listen), controller.health.pages())
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: controller.stopping.set())

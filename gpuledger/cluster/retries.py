@@ -19,7 +19,7 @@ GATEWAY_FAULTS = (502, 503, 504)
 _TRIES_OF_A_GATEWAY = 2
 
 
-def _asked_pause(header: str) -> float | None:
+def asked_pause(header: str) -> float | None:
     """Retry-After is a number of seconds, or a date."""
     try:
         return float(header) if header.strip().isdecimal() else parsedate_to_datetime(header).timestamp() - time.time()
@@ -36,7 +36,7 @@ def patiently(request: Callable[[], T]) -> T:
         except ApiError as error:
             if error.status != _TOO_MANY_REQUESTS and error.status not in GATEWAY_FAULTS:
                 raise
-            asked = _asked_pause(error.retry_after)
+            asked = asked_pause(error.retry_after)
             most = MOST_TRIES if error.status == _TOO_MANY_REQUESTS or asked is not None else _TRIES_OF_A_GATEWAY
             pause = max(asked or 0, _FIRST_PAUSE * 2 ** (tries - 1) * random.uniform(1, 1.5))
             if tries >= most or waited + pause > MOST_WAITING:

@@ -152,4 +152,6 @@ def has_expired(usage: Usage, now: float, keep_for: float) -> bool:
     was_just_stopped = status.reclaim and status.reclaim.acted_at and now - status.reclaim.acted_at < _HOUR
     if status.findings or status.notices or was_just_stopped:
         return False
-    return usage.job.kind == OF_A_NODE or (status.finished_at is not None and now - status.finished_at > keep_for)
+    if usage.job.kind == OF_A_NODE:
+        return not status.cleared
+    return status.finished_at is not None and now - status.finished_at > keep_for

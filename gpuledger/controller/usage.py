@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gpuledger.controller.counting.marks import Checkpoint, StoredCheckpoint
 from gpuledger.controller.model import Model, Moment
 from gpuledger.controller.reclaiming.state import Reclaim
-from gpuledger.controller.telling.state import Notice, OpenFinding
+from gpuledger.controller.telling.state import ClearedRule, Notice, OpenFinding
 from gpuledger.workloads.kinds import GPU_USAGE
 from gpuledger.workloads.objects import Json, mapping, text
 
@@ -95,6 +95,8 @@ class UsageStatus(Model):
     findings: tuple[OpenFinding, ...] = ()
     finding_rules: str | None = None
     """The rules of `findings` in one line, for kubectl's table."""
+    cleared: tuple[ClearedRule, ...] | None = None
+    """The rules whose findings cleared lately. If one comes back, its owner is told only once it has lasted."""
     notices: tuple[Notice, ...] = ()
     """Those that a destination has not taken yet."""
     undelivered: tuple[str, ...] | None = None

@@ -171,7 +171,7 @@ spec:
                 type: array
                 items:
                   type: object
-                  required:
+                  required: &id001
                   - id
                   - rule
                   - severity
@@ -193,9 +193,62 @@ spec:
                     since:
                       type: string
                       format: date-time
+                    count:
+                      type: integer
+                      description: Where the job has many findings of the rule, how many this stands for. Its other fields
+                        are of one of them.
+                    node:
+                      type: string
+                    gpuUuid:
+                      type: string
+                    pod:
+                      type: string
+                    podUid:
+                      type: string
+                      description: Left out for a pod that has ended, or that asks for no GPU.
+                    container:
+                      type: string
+                    user:
+                      type: string
+                    team:
+                      type: string
+                    idleSeconds:
+                      type: integer
+                    source:
+                      type: string
+                    toldAs:
+                      type: string
+                      description: Its severity when its owner was told. Left out until then.
+                    absentSince:
+                      type: string
+                      format: date-time
+                      description: Since when it has been looked for and not found. It clears if that lasts.
+                    despite:
+                      type: array
+                      items:
+                        type: string
+                      description: The problems of its node that have never hidden it, and so do not keep it from clearing.
               findingRules:
                 type: string
                 description: The rules of `findings` in one line, for kubectl's table.
+              cleared:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - rule
+                  - at
+                  - times
+                  properties:
+                    rule:
+                      type: string
+                    at:
+                      type: string
+                      format: date-time
+                    times:
+                      type: integer
+                description: The rules whose findings cleared lately. If one comes back, its owner is told only once it has
+                  lasted.
               notices:
                 type: array
                 description: Those that a destination has not taken yet.
@@ -203,9 +256,107 @@ spec:
                   type: object
                   required:
                   - id
+                  - kind
+                  - at
+                  - text
                   properties:
                     id:
                       type: string
+                    kind:
+                      type: string
+                      enum:
+                      - opened
+                      - cleared
+                      - reclaim-dry-run
+                      - reclaim-warning
+                      - reclaim-cancelled
+                      - reclaim-skipped
+                      - reclaimed
+                    at:
+                      type: string
+                      format: date-time
+                    text:
+                      type: string
+                    finding:
+                      type: object
+                      required: *id001
+                      properties:
+                        id:
+                          type: string
+                          description: The same as in `gpuledger audit`.
+                        rule:
+                          type: string
+                        severity:
+                          type: string
+                        evidence:
+                          type: string
+                        fix:
+                          type: string
+                        since:
+                          type: string
+                          format: date-time
+                        count:
+                          type: integer
+                          description: Where the job has many findings of the rule, how many this stands for. Its other fields
+                            are of one of them.
+                        node:
+                          type: string
+                        gpuUuid:
+                          type: string
+                        pod:
+                          type: string
+                        podUid:
+                          type: string
+                          description: Left out for a pod that has ended, or that asks for no GPU.
+                        container:
+                          type: string
+                        user:
+                          type: string
+                        team:
+                          type: string
+                        idleSeconds:
+                          type: integer
+                        source:
+                          type: string
+                        toldAs:
+                          type: string
+                          description: Its severity when its owner was told. Left out until then.
+                        absentSince:
+                          type: string
+                          format: date-time
+                          description: Since when it has been looked for and not found. It clears if that lasts.
+                        despite:
+                          type: array
+                          items:
+                            type: string
+                          description: The problems of its node that have never hidden it, and so do not keep it from clearing.
+                    clearedBy:
+                      type: string
+                      enum:
+                      - not-found
+                      - exempted
+                      - job-ended
+                      - pod-ended
+                      - node-left
+                      - rule-off
+                    undo:
+                      type: string
+                      description: The command that undoes what was done to the job.
+                    eventReason:
+                      type: string
+                      description: That of its Event on the job. Left out where it has none.
+                    isWarning:
+                      type: boolean
+                    takenBy:
+                      type: array
+                      description: The destinations that are done with it, each by a mark that says nothing of its address.
+                      items:
+                        type: string
+              undelivered:
+                type: array
+                items:
+                  type: string
+                description: The ids of the last notices that a destination refused for good, or that there was no room for.
               reclaim:
                 type: object
                 properties:
