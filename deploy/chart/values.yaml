@@ -178,3 +178,54 @@ archive:
   nodeSelector: {kubernetes.io/os: linux}
   tolerations: []
   priorityClassName: ""
+
+# Keeps a GPUUsage for each job, tells owners about findings, and reclaims idle cards (docs/controller.md).
+controller:
+  enabled: false
+  # One is active, and the others stand by.
+  replicas: 1
+  # From one round to the next; at most 4m.
+  interval: 1m
+  # How long a GPUUsage outlives its job.
+  keepFor: 7d
+  # The webhook warns when a job is submitted whose earlier runs used little of their cards.
+  advice: true
+  # Where notices are posted as JSON. Give `urls`, which the chart puts in a Secret, or a Secret of your own that has
+  # one URL on each line.
+  notify:
+    urls: []
+    secret: {name: "", key: urls}
+  # The same for Alertmanagers. List every replica of one.
+  alertmanager:
+    urls: []
+    secret: {name: "", key: urls}
+  # "off", dry-run or "on". Only "on" gives the right to change jobs, and a namespace must still ask for it.
+  reclaim: dry-run
+  # From the warning to the stop.
+  reclaimGrace: 1h
+  # The most jobs that are stopped in an hour.
+  reclaimPerHour: 10
+  # Let the controller's account only stop jobs, and nobody with rights in just one namespace write a GPUUsage. Needs
+  # Kubernetes 1.30; left out on an older cluster.
+  admissionPolicies: {reclaim: true, usages: true}
+  # Needed for dcgm-exporter's figures and the rule possibly-stalled. The controller does not look for one.
+  prometheus:
+    # For example http://prometheus-operated.monitoring:9090
+    url: ""
+    # A Secret with the key `token`, and one with the key `ca.crt`.
+    tokenSecret: ""
+    caSecret: ""
+    # For example {X-Scope-OrgID: gpus}
+    headers: {}
+  # The device plugin's ConfigMap as NAMESPACE/NAME, for the rule config-drift. The controller may then read it.
+  pluginConfig: ""
+  # For example [--idle-for=2h, --cluster=east]
+  extraArgs: []
+  podAnnotations: {}
+  # Enough for 10,000 jobs.
+  resources:
+    requests: {cpu: 100m, memory: 320Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  priorityClassName: ""

@@ -44,7 +44,7 @@ class Lease:
         has_lapsed = self._clock() - self._observed[1] > (field(spec, "leaseDurationSeconds") or DURATION)
         return text(spec, "holderIdentity") not in ("", self._identity) and not has_lapsed
 
-    def _claim(self, lease: Json | None) -> None:
+    def _claim(self, lease: Json) -> None:
         spec, sent = mapping(lease, "spec"), self._clock()
         is_ours = text(spec, "holderIdentity") == self._identity
         claimed = spec | {
@@ -55,22 +55,21 @@ class Lease:
         if not is_ours:
             self._renewed, self.term = sent - ACTS_FOR, self.term + 1
             claimed |= {"acquireTime": _micro_time(), "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        if lease:
-            self._client.replace(LEASE, lease | {"spec": claimed}, timeout=_TIMEOUT)
-        else:
-            head = {"apiVersion": f"{LEASE.group}/v1", "kind": LEASE.name}
-            self._client.create(
-                LEASE, head | {"metadata": {"name": NAME, "namespace": self._namespace}, "spec": claimed}
-            )
+        self._client.replace(LEASE, lease | {"spec": claimed}, timeout=_TIMEOUT)
         if not is_ours:
             log.info("this is the active replica")
         self._renewed = sent
+
+    def _create(self) -> Json:
+        """With no holder. One that another replica has just made is left as it is."""
+        head = {"apiVersion": f"{LEASE.group}/v1", "kind": LEASE.name}
+        return self._client.apply(LEASE, head | {"metadata": {"name": NAME, "namespace": self._namespace}})
 
     def renew(self) -> None:
         """Or take it, if it is free. Call this every RENEW_EVERY seconds."""
         problem = ""
         try:
-            lease = self._client.get(LEASE, self._namespace, NAME, timeout=_TIMEOUT)
+            lease = self._client.get(LEASE, self._namespace, NAME, timeout=_TIMEOUT) or self._create()
             if self._is_taken(mapping(lease, "spec")):
                 self._renewed = self._clock() - ACTS_FOR
             else:

@@ -12,7 +12,7 @@ from gpuledger.reader.export.exposition import render
 from gpuledger.workloads.kinds import GPU_USAGE
 from tests.testbed import objects
 from tests.testbed.api import serving
-from tests.testbed.kube import CHART, apply, create, get, kubectl
+from tests.testbed.kube import CHART, apply, create, get, helm, kubectl, namespace
 from tests.testbed.processes import Scrape, eventually, free_port, http_get, running
 from tests.testbed.simulated import Node
 
@@ -111,3 +111,18 @@ def controller(*flags, **variables):
         finally:
             process.terminate()
             process.wait(30)
+
+
+@contextlib.contextmanager
+def installed(release, *settings):
+    """The chart's controller in a namespace of that name, with its roles and policies. No node runs its pod."""
+    flags = "--set", ",".join(("webhook.enabled=false,reader.enabled=false,controller.enabled=true", *settings))
+    manifests = helm("template", release, CHART, "-n", namespace(release), *flags).stdout
+    parts = [each for each in yaml.safe_load_all(manifests) if each and each["kind"] != "CustomResourceDefinition"]
+    install_usages()
+    apply(*parts)
+    try:
+        yield
+    finally:
+        kubectl("delete", "--ignore-not-found", "--wait=false", "-f", "-", stdin=yaml.safe_dump_all(parts))
+        kubectl("delete", "pods", "-n", release, "-l", "app.kubernetes.io/component=controller")

@@ -95,3 +95,68 @@ subjects:
 - {apiGroups: [{{ $group }}], resources: {{ toJson $resources }}, verbs: {{ toJson $ }}}
 {{- end }}
 {{- end }}
+
+{{/* A flag as an item of `args`. The kubelet expands $(NAME), and reads $$ as $. */}}
+{{- define "gpuledger.arg" -}}
+- {{ replace "$" "$$" . | toJson }}
+{{- end }}
+
+{{/* These three take a component's `prometheus` values, and give a list. */}}
+{{- define "gpuledger.prometheusAccessFlags" -}}
+{{- if .tokenSecret }}
+- --prometheus-token=@/prometheus-token/token
+{{- end }}
+{{- if .caSecret }}
+- --prometheus-ca=/prometheus-ca/ca.crt
+{{- end }}
+{{- range $key, $value := .headers }}
+- {{ printf "--prometheus-header=%s=%s" $key $value | toJson }}
+{{- end }}
+{{- end }}
+
+{{- define "gpuledger.prometheusMounts" -}}
+{{- if .tokenSecret }}
+- {name: prometheus-token, mountPath: /prometheus-token, readOnly: true}
+{{- end }}
+{{- if .caSecret }}
+- {name: prometheus-ca, mountPath: /prometheus-ca, readOnly: true}
+{{- end }}
+{{- end }}
+
+{{- define "gpuledger.prometheusVolumes" -}}
+{{- with .tokenSecret }}
+- name: prometheus-token
+  secret: {secretName: {{ quote . }}, items: [{key: token, path: token}]}
+{{- end }}
+{{- with .caSecret }}
+- name: prometheus-ca
+  secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root context and a component. */}}
+{{- define "gpuledger.spread" -}}
+topologySpreadConstraints:
+  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - topologyKey: {{ . }}
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- include "gpuledger.selector" $ | nindent 8 }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes the root context and a component. */}}
+{{- define "gpuledger.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "gpuledger.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "gpuledger.selector" . | nindent 6 }}
+{{- end }}

@@ -26,11 +26,7 @@
 {{- range $key, $names := .Values.conventions }}
 {{- with $names }}{{ $flags = append $flags (printf "--%s=%s" (kebabcase $key) (join "," .)) }}{{ end }}
 {{- end }}
-{{- if $prometheus.tokenSecret }}{{ $flags = append $flags "--prometheus-token=@/prometheus-token/token" }}{{ end }}
-{{- if $prometheus.caSecret }}{{ $flags = append $flags "--prometheus-ca=/prometheus-ca/ca.crt" }}{{ end }}
-{{- range $key, $value := $prometheus.headers }}
-{{- $flags = append $flags (printf "--prometheus-header=%s=%s" $key $value) }}
-{{- end }}
+{{- $flags = concat $flags (include "gpuledger.prometheusAccessFlags" $prometheus | fromYamlArray) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -104,9 +100,8 @@ spec:
               imagePullPolicy: {{ .Values.image.pullPolicy }}
               command: [gpuledger, archive]
               args:
-                {{- /* The kubelet expands $(NAME), and reads $$ as $. */}}
                 {{- range $flags }}
-                - {{ replace "$" "$$" . | toJson }}
+                {{- include "gpuledger.arg" . | nindent 16 }}
                 {{- end }}
               {{- if or $bucket.endpoint $bucket.region }}
               env:
@@ -131,24 +126,12 @@ spec:
                 {{- if not $bucket.url }}
                 - {name: archive, mountPath: /archive}
                 {{- end }}
-                {{- if $prometheus.tokenSecret }}
-                - {name: prometheus-token, mountPath: /prometheus-token, readOnly: true}
-                {{- end }}
-                {{- if $prometheus.caSecret }}
-                - {name: prometheus-ca, mountPath: /prometheus-ca, readOnly: true}
-                {{- end }}
+                {{- with include "gpuledger.prometheusMounts" $prometheus }}{{ trim . | nindent 16 }}{{ end }}
           volumes:
             - {name: tmp, emptyDir: {}}
             {{- if not $bucket.url }}
             - name: archive
               persistentVolumeClaim: {claimName: {{ $values.volume.existingClaim | default $name | quote }}}
             {{- end }}
-            {{- with $prometheus.tokenSecret }}
-            - name: prometheus-token
-              secret: {secretName: {{ quote . }}, items: [{key: token, path: token}]}
-            {{- end }}
-            {{- with $prometheus.caSecret }}
-            - name: prometheus-ca
-              secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
-            {{- end }}
+            {{- with include "gpuledger.prometheusVolumes" $prometheus }}{{ trim . | nindent 12 }}{{ end }}
 {{- end }}

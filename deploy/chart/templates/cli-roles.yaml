@@ -9,6 +9,9 @@ rules:
   # Reaches the sidecars in the tenant's own pods.
   - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [list]}
+  {{- if (.Values.controller).enabled }}
+  - {apiGroups: [gpuledger.io], resources: [gpuusages], verbs: [get, list, watch]}
+  {{- end }}
   {{- include "gpuledger.tenantTemplateRules" . | nindent 2 }}
   {{- include "gpuledger.jobRules" (list "list") | trim | nindent 2 }}
 ---
@@ -21,6 +24,12 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues], verbs: [list]}
   - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  {{- if (.Values.controller).enabled }}
+  - {apiGroups: [gpuledger.io], resources: [gpuusages], verbs: [get, list, watch]}
+  # For `gpuledger doctor`: whether a replica is active, and whether it has the rights that its settings need.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuledger-controller], verbs: [get]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
   {{- include "gpuledger.operatorTemplateRules" . | nindent 2 }}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
   {{- include "gpuledger.jobRules" (list "list") | trim | nindent 2 }}

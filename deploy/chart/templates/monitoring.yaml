@@ -48,18 +48,20 @@ spec:
         - {action: keep, sourceLabels: [__name__], regex: gpuledger_sidecar_.*}
         - {action: labeldrop, regex: exported_.*}
 {{- end }}
-{{- if and $metrics.serviceMonitor .Values.reader.enabled }}
+{{- range $component, $port := dict "reader" 9445 "controller" 9446 }}
+{{- if and $metrics.serviceMonitor (get $.Values $component | default dict).enabled }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "gpuledger.metadata" (list . "reader") | nindent 2 }}
+  {{- include "gpuledger.metadata" (list $ $component) | nindent 2 }}
 spec:
   clusterIP: None
   selector:
-    {{- include "gpuledger.selector" (list . "reader") | nindent 4 }}
+    {{- include "gpuledger.selector" (list $ $component) | nindent 4 }}
   ports:
-    - {name: metrics, port: 9445, targetPort: metrics}
+    - {name: metrics, port: {{ $port }}, targetPort: metrics}
+{{- end }}
 {{- end }}
 {{- if $metrics.prometheusRule }}
 ---

@@ -17,6 +17,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
   {{- end }}
+  {{- if include "gpuledger.givesAdvice" . }}
+  - {apiGroups: [gpuledger.io], resources: [gpuusages], verbs: [list, watch]}
+  {{- end }}
   {{- include "gpuledger.jobRules" (list "get" "list" "watch") | trim | nindent 2 }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

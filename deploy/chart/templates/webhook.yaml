@@ -21,15 +21,7 @@ spec:
     spec:
       serviceAccountName: {{ $name }}-webhook
       {{- include "gpuledger.placement" (list . .Values.webhook) | nindent 6 }}
-      topologySpreadConstraints:
-        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
-        - topologyKey: {{ . }}
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "gpuledger.selector" $webhook | nindent 14 }}
-        {{- end }}
+      {{- include "gpuledger.spread" $webhook | nindent 6 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -54,6 +46,10 @@ spec:
             - --sidecar-memory={{ .Values.sidecar.memory }}
             {{- end }}
             {{- include "gpuledger.commonArgs" . | nindent 12 }}
+          {{- if include "gpuledger.givesAdvice" . }}
+          env:
+            - {name: GPULEDGER_ADVICE, value: "true"}
+          {{- end }}
           ports:
             - {name: https, containerPort: 8443}
             - {name: metrics, containerPort: 8080}
@@ -96,14 +92,5 @@ spec:
     - {name: https, port: 443, targetPort: https}
     - {name: metrics, port: 8080, targetPort: metrics}
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "gpuledger.metadata" $webhook | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "gpuledger.selector" $webhook | nindent 6 }}
+{{ include "gpuledger.disruptionBudget" $webhook }}
 {{- end }}
