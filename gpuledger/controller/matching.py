@@ -11,6 +11,7 @@ from gpuledger.controller.counting.marks import mark_key
 from gpuledger.controller.counting.pods import ended_at, holds_cards
 from gpuledger.controller.look import Sighted
 from gpuledger.controller.usage import OF_A_NODE, JobReference, Usage, UsageKey
+from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use, nodes_seen_whole
 from gpuledger.views.jobs import JobRow, job_rows
 from gpuledger.workloads.owners import kind_name
@@ -87,12 +88,14 @@ class Matcher:
         runs = self._runs.get(key, [])
         if uid and (same := next((run for run in runs if run.usage.job.uid == uid), None)):
             return same
-        if not runs or (uid and runs[-1].usage.job.uid):
+        if not runs:
             return None
-        last = runs[-1].usage.status
+        last = runs[-1].usage
+        if uid:
+            return None if last.job.uid or last.status.phase.is_over else runs[-1]
         marks = [(row.namespace, mark_key(pod.meta.uid)) for pod in row.pods if not self._is_settled(pod)]
-        has_only_new_pods = bool(marks) and not any(each in self._by_pod for each in marks)
-        return None if last.phase.is_over and not last.findings and has_only_new_pods else runs[-1]
+        is_new = bool(marks or (row.described and row.is_active)) and not any(each in self._by_pod for each in marks)
+        return None if is_new and last.status.phase.is_over and not last.status.findings else runs[-1]
 
     def _is_recent(self, row: JobRow) -> bool:
         return row.is_active or not row.finished or row.finished > self._now - self._keep_for
@@ -125,7 +128,7 @@ class Matcher:
             return match
         # It began and ended between two rounds. With a shorter `keep_for`, its receipt may have expired just now.
         is_new = use.is_holder and use.held_seconds and not pod and self._keep_for > SETTLES_AFTER
-        return self._open(key) if is_new else None
+        return self._open(key) if is_new and use.source is SourceKind.READER else None
 
     def _add_use(self, use: Use) -> bool:
         namespace, pod = use["namespace"], self._pods.get((use["namespace"], use["pod"]))

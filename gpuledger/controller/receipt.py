@@ -90,7 +90,7 @@ def _hours(checkpoint: Checkpoint, is_missed: bool) -> _Fields:
     is_use_known = has_nothing or seconds.busy > 0 or seconds.held - seconds.unknown > 1e-3
 
     def hours(amount: float, *, is_known: bool) -> float | None:
-        return round(amount / _HOUR, 6) if is_known else None
+        return round(amount / _HOUR, 4) if is_known else None
 
     return {
         "held_hours": hours(seconds.held, is_known=has_nothing or seconds.held > 0),

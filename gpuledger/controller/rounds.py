@@ -13,6 +13,7 @@ from gpuledger.controller.counting.jobs import counted
 from gpuledger.controller.counting.pods import Counting
 from gpuledger.controller.look import JobLook, Look, Sighted
 from gpuledger.controller.matching import Match, Matcher
+from gpuledger.controller.plausible import without_the_absurd
 from gpuledger.controller.receipt import figures_after, has_expired
 from gpuledger.controller.usage import OF_A_NODE, JobPhase, JobReference, Usage, UsageKey
 from gpuledger.sources.snapshot import Snapshot, holding_of
@@ -73,6 +74,7 @@ def _hand_out(look: Look, matcher: Matcher, book: Book) -> None:
 
 
 def play_round(book: Book, seen: Sighted, policy: RoundPolicy) -> Look:
+    seen = without_the_absurd(seen)
     matcher = Matcher(book.usages(), seen, policy.keep_for, policy.home)
     jobs = _count(book, matcher.matches.values(), seen.snapshot, policy.limits)
     uses = [*(use for job in jobs.values() for use in job.uses), *(use for use in matcher.unmatched if use.is_live)]

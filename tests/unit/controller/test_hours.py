@@ -1,5 +1,6 @@
 """A job's hours, against what the simulated node really did. A replica is a quarter of a card."""
 
+import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -297,3 +298,16 @@ def test_any_run_of_faults_leaves_the_held_hours_right(tmp_path_factory, events)
     status = rig.status("lm")
     assert status.held_hours == hours(rig.now - began, slack=16)
     assert status.busy_hours == hours((status.held_hours - status.unknown_hours) * 4 * 3600, 0.2, 30)
+
+
+@pytest.mark.parametrize("figure", ["held", "busy", "memory", "idle_for", "held_seconds", "busy_seconds"])
+@pytest.mark.parametrize("value", [1e300, -1, 1e-320])
+def test_an_absurd_figure_of_a_sidecar_breaks_nothing(rig, figure, value):
+    rig.start_job("lm", 0)
+    rig.wait(10)
+    seen = as_source(rig.seen(), SourceKind.SIDECAR)
+    setattr(seen.snapshot.uses[0], figure, value)
+    rig.round(seen)
+    assert orjson.dumps(rig.runs("lm")[0].as_json())
+    rig.restart()
+    assert 0 <= (rig.status("lm").held_hours or 0) < 0.01 and 0 <= (rig.status("lm").busy_hours or 0) < 0.01

@@ -195,3 +195,16 @@ def test_a_checkpoint_that_cannot_be_read_is_refused(checkpoint):
 def test_any_job_gives_a_valid_name(name):
     usage = Usage.opened("team-a", JobReference.model_construct(kind="", name=name, uid="u"), 0)
     assert re.fullmatch("[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", usage.name), json.dumps(usage.name)
+
+
+def test_a_run_that_waits_does_not_take_the_receipt_of_one_that_was_never_listed(rig):
+    brief = rig.start_job("lm", 0.2)
+    rig.wait(30)
+    rig.delete(*brief)
+    rig.run(60)
+    rig.add(objects.job("lm"))
+    rig.run(60)
+    assert [(each.status.phase, bool(each.status.held_hours)) for each in rig.runs("lm")] == [
+        (JobPhase.ENDED, True),
+        (JobPhase.PENDING, False),
+    ]
