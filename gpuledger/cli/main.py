@@ -65,14 +65,16 @@ def _top_job(
     queue: Queue = None,
     sort_by: Annotated[str, option("--sort-by", help="Order of the rows.", **choice(*JOB_ORDERS))] = "requested",
     yunikorn_url: YuniKornUrl = None,
+    receipts: Annotated[
+        bool, option("--receipts", help="Every job's GPU-hours, and also the deleted jobs that have a receipt.")
+    ] = False,
 ) -> None:
     """One row per job. With a name, one row per container and card."""
     from gpuledger.cli import top_command
     from gpuledger.views.selection import JobFilter
 
-    top_command.jobs(
-        target, names, view, JobFilter(name, instance or None, job_type or None, queue, sort_by), yunikorn_url
-    )
+    wanted = JobFilter(name, instance or None, job_type or None, queue, sort_by, receipts)
+    top_command.jobs(target, names, view, wanted, yunikorn_url)
 
 
 @top.command("node")

@@ -13,8 +13,8 @@ from gpuledger.controller.look import Sighted
 from gpuledger.controller.usage import OF_A_NODE, JobReference, Usage, UsageKey
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use, nodes_seen_whole
+from gpuledger.views.job_receipts import own_uid
 from gpuledger.views.jobs import JobRow, job_rows
-from gpuledger.workloads.owners import kind_name
 
 
 @dataclass(slots=True)
@@ -22,18 +22,6 @@ class Match:
     usage: Usage
     row: JobRow | None = None
     pods: dict[str, PodSighting] = field(default_factory=dict)  # by their marks' keys
-
-
-def own_uid(row: JobRow) -> str | None:
-    """Of the one object that the job is. A job that a label names has none, and a part's would change."""
-    if row.described and row.described.job.read_as:
-        return row.described.job.meta.uid or None
-    for pod in sorted(row.pods, key=lambda pod: -(pod.created or 0)):
-        if (kind_name(pod.meta.owner), pod.meta.owner.name) == (row.kind, row.name):
-            return pod.meta.owner.uid or None
-        if (row.kind, row.name) == ("Pod", pod.meta.name):
-            return pod.meta.uid or None
-    return None
 
 
 def _asks_for_cards(row: JobRow) -> bool:

@@ -1,7 +1,7 @@
 """What each view of `top` needs, and no more, from the cluster and the metrics."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuledger.cluster.applications import applicants_of
@@ -10,6 +10,7 @@ from gpuledger.cluster.inventory import Inventory
 from gpuledger.cluster.kueue import KueueQueues
 from gpuledger.cluster.nodes import NodeView
 from gpuledger.cluster.queues import QueueLimits
+from gpuledger.cluster.receipts import Receipt, receipt_of
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.dcgm.profiling import has_its_devices
@@ -27,9 +28,12 @@ from gpuledger.sources.figures import (
 )
 from gpuledger.sources.kueue_queues import read_kueue
 from gpuledger.sources.placements import PlacementSearch
-from gpuledger.sources.session import Session
+from gpuledger.sources.session import NO_METRICS, Session
 from gpuledger.sources.unseen import may_hide_pods, without_sidecars
 from gpuledger.wording import not_found, some
+from gpuledger.workloads.kinds import GPU_USAGE
+
+_MOST_LISTINGS = 10  # of one namespace each
 
 
 @dataclass
@@ -47,9 +51,13 @@ class Present:
     readers: Mapping[str, ReaderState] = field(default_factory=dict)
     sources: set[SourceKind] = field(default_factory=set)
     may_lack_pods: bool = False  # a pod may hold a card, and be in neither `inventory` nor `uses`
+    source_notes: list[str] = field(default_factory=list)  # of figures that are from no source
 
     def note_sources(self, *records: Use | CardUse) -> None:
         self.sources = {each.source for each in records} or {each.source for each in self.readers.values()}
+
+    def note_figures_without_metrics(self) -> None:
+        self.notes = [note.replace(NO_METRICS, "No live metrics") for note in self.notes]
 
 
 def _scope(namespace: str) -> dict[str, str]:
@@ -139,6 +147,24 @@ def of_jobs(session: Session, namespace: str, name: str, in_detail: bool, search
         if name:
             _add_profiling(session, found)
     return found
+
+
+def read_receipts(session: Session, found: Present, namespaces: Collection[str], were_asked_for: bool) -> list[Receipt]:
+    """Of at least these namespaces; an empty name is all of them. Most clusters have none, and that needs no note."""
+    if session.at or (client := session.optional_client) is None:
+        if were_asked_for:
+            raise GpuledgerError(f"--receipts {'cannot go with --at' if session.at else 'needs a cluster'}")
+        return []
+    places = sorted(namespaces) if len(namespaces) <= _MOST_LISTINGS else [""]
+    try:
+        return [each for place in places for usage in client.list(GPU_USAGE, place) if (each := receipt_of(usage))]
+    except ApiError as error:
+        if were_asked_for or not (error.forbidden or error.not_found):
+            why = (
+                "the cluster has no GPUUsages; the chart's controller.enabled gives them" if error.not_found else error
+            )
+            found.notes.append(f"No receipts: {why}")
+        return []
 
 
 def of_nodes(session: Session, wanted: Sequence[str], in_detail: bool) -> Present:

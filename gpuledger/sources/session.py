@@ -30,6 +30,7 @@ from gpuledger.workloads.objects import Json
 
 # With more readers than this, scraping them all through the API server is the last resort.
 MOST_READERS = 50
+NO_METRICS = "No metrics, so use is N/A"
 _NONE_RUNNING = "no node reader or sidecar is running"
 
 
@@ -260,6 +261,6 @@ class Session:
         if source is None:
             if not may_lack and (self.at or self.optional_client is None):
                 raise GpuledgerError(self._why_none(notes))
-            return FoundMetrics(None, {}, [f"No metrics, so use is N/A: {self._why_none(notes)}"])
+            return FoundMetrics(None, {}, [f"{NO_METRICS}: {self._why_none(notes)}"])
         notes += notes_on_nodes(readers, expected, source.failures)
         return FoundMetrics(source, readers, notes + self.notes_on_clusters(source))

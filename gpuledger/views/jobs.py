@@ -8,6 +8,7 @@ from gpuledger.cluster.inventory import Inventory, JobObject
 from gpuledger.cluster.job_status import FAILED, PENDING, QUEUING, RUNNING, SCHEDULED, SUCCEEDED, Progress
 from gpuledger.cluster.kinship import by_application
 from gpuledger.cluster.pods import JobKey, PodView, devices_of
+from gpuledger.cluster.receipts import Receipt
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Figures, Use, total
 from gpuledger.views.job_queues import shares_of
@@ -37,6 +38,9 @@ class JobRow:
     confirmed_queue: str = ""
     unseen: list[PodView] = field(default_factory=list)  # they hold devices that no source has figures for
     parts: list["JobRow"] = field(default_factory=list)  # one for each queue, where it is in several
+    receipt: Receipt | None = None
+    earlier: Sequence[Receipt] = ()  # other runs under its name, the latest first
+    is_from_receipt: bool = False  # its `figures`, which then are not those of `uses`
 
     @property
     def is_on_cards(self) -> bool:
@@ -257,7 +261,8 @@ def job_rows(
 
 def together(jobs: Sequence[JobRow], may_lack_pods: bool = False) -> Figures:
     """The zeros of jobs that wait do not make a sum of 0 out of jobs that run and are not known."""
-    figures = Figures.of([use for job in jobs for use in job.uses])
+    figures = Figures.of([use for job in jobs if not job.is_from_receipt for use in job.uses])
+    figures.bases = figures.bases.union(*(job.figures.bases for job in jobs if job.is_from_receipt))
     counted = [job for job in jobs if job.is_on_cards] or jobs
     for name in ("held", "busy", "memory"):
         setattr(figures, name, total(getattr(job.figures, name) for job in counted))

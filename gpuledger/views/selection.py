@@ -7,6 +7,7 @@ from gpuledger.cluster.queues import QueueId, is_under
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.figures import Figures
 from gpuledger.views.cards import CardRow
+from gpuledger.views.job_receipts import GoneJob
 from gpuledger.views.jobs import JobRow
 from gpuledger.views.nodes import NodeRow
 from gpuledger.views.queues import QueueRow
@@ -36,6 +37,7 @@ class JobFilter(NamedTuple):
     job_type: str | None
     queue: str | None
     sort_by: str
+    with_receipts: bool = False  # each job's, and a row for each run of which only that is left
 
     def unfolded(self) -> tuple[str | None, "JobFilter"]:
         """The namespace and the plain filter that KIND/NAME, NAMESPACE/NAME or NAMESPACE/QUEUE stands for."""
@@ -75,6 +77,7 @@ def _of_type(rows: list[JobRow], job_type: str | None) -> list[JobRow]:
 def the_job(rows: list[JobRow], wanted: JobFilter, namespace: str) -> JobRow:
     rows, name = _of_type(rows, wanted.job_type), wanted.name or ""
     found = [row for row in rows if row.name == name]
+    found = [row for row in found if not isinstance(row, GoneJob)] or found
     if not found:
         where = f" in namespace {namespace}" if namespace else ""
         raise not_found("job", name, (row.name for row in rows), where)

@@ -120,6 +120,9 @@ class Rig:
             self.wait(self.interval)
             self.round()
 
+    def stored_usages(self):
+        return [usage.as_json() for usage in self.book.usages()]
+
     def runs(self, name):
         return [usage for usage in self.book.usages() if usage.job.name == name]
 

@@ -99,14 +99,15 @@ def bar(part: float | None, of: float | None) -> Cell:
     return Cell("█" * filled + "░" * (_BAR_WIDTH - filled), "green" if filled > 2 else "yellow" if filled else "red")
 
 
-def legend(figures: list[Figures], any_queue_only_requested: bool = False) -> list[str]:
+def legend(figures: list[Figures], any_queue_only_requested: bool = False, also: Collection[str] = ()) -> list[str]:
     known = [each for each in figures if (each.held, each.busy, each.memory) != (None, None, None)]
     used = {
         "~": any(each.is_estimated and each.busy is not None for each in known),
         "+": any("+" in held(each).text + busy(each).text + memory(each).text for each in known),
         "*": any_queue_only_requested,
     }
-    return ["   ".join(_MARKS[mark] for mark in _MARKS if used[mark])] if any(used.values()) else []
+    shown = [meaning for mark, meaning in _MARKS.items() if used[mark] or mark in also]
+    return ["   ".join(shown)] if shown else []
 
 
 def remark(use: Use) -> Cell:

@@ -1,10 +1,10 @@
 """`top job`: Arena's layout and fields, with ours beside them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from gpuledger.cli.render import formatting
+from gpuledger.cli.render import formatting, receipts
 from gpuledger.cli.render.formatting import NA
 from gpuledger.cli.render.instances import Cards, JobInstance, card_index, instance_table, instances_of
 from gpuledger.cli.render.output import Block, Page, Paragraph
@@ -12,6 +12,7 @@ from gpuledger.cli.render.table import Cell, Column, Table, name, number
 from gpuledger.cluster.pods import PodView
 from gpuledger.durations import format_age, format_moment
 from gpuledger.sources.figures import Figures, Use, total
+from gpuledger.views.job_receipts import GoneJob
 from gpuledger.views.jobs import JobRow, together
 
 _STATUS_STYLES = {"RUNNING": "green", "FAILED": "red", "PENDING": "yellow", "QUEUING": "yellow"}
@@ -98,7 +99,7 @@ def _summary(job: JobRow, now: float) -> dict[str, Any]:
         "user": job.user,
         "reservedGPUs": job.reserved,
         **formatting.figures_data(job.figures),
-        **formatting.source_data(job.figures.sources),
+        **({"source": receipts.SOURCE} if job.is_from_receipt else formatting.source_data(job.figures.sources)),
     }
 
 
@@ -112,6 +113,7 @@ def _job_data(job: JobRow, cards: Cards, now: float, for_yaml: bool) -> dict[str
         # Arena's YAML has these three in lower case.
         **{key.lower() if for_yaml else key: labels.get(key, "") for key in _MODEL_FIELDS},
         "queues": job.queues,
+        **receipts.receipts_data(job),
     }
 
 
@@ -119,17 +121,36 @@ def _age(job: JobRow, now: float) -> Cell:
     return formatting.UNKNOWN if (duration := job.duration(now)) is None else Cell(format_age(duration))
 
 
-def _footnotes(jobs: Sequence[JobRow], *sums: Figures) -> Iterator[Block]:
+def _reserved(jobs: Sequence[JobRow]) -> Iterator[Block]:
     if reserved := sum(job.reserved for job in jobs):
         yield f"Reserved by gang placeholders: {reserved}"
-    for line in formatting.legend(
-        [*sums, *(job.figures for job in jobs)], any(job.queue_is_only_requested for job in jobs)
-    ):
+
+
+def _legend(jobs: Sequence[JobRow], marks: Collection[str], *sums: Figures) -> Iterator[Block]:
+    figures = [*sums, *(job.figures for job in jobs)]
+    for line in formatting.legend(figures, any(job.queue_is_only_requested for job in jobs), marks):
         yield Paragraph(line, "dim")
 
 
+def _worth(figures: Figures) -> str:
+    return f"held: {formatting.held(figures).text}, busy: {formatting.busy(figures).text}"
+
+
+def _sums(jobs: Sequence[JobRow], may_lack_pods: bool) -> dict[str, Figures]:
+    """By title. Live figures and those of GPUUsages are of different times, so they are never in one sum."""
+    recorded, live = ([job for job in jobs if job.is_from_receipt is each] for each in (True, False))
+    if not recorded or not any(job.is_on_cards and job.uses for job in live):
+        return {"Cards' worth": together(jobs, may_lack_pods)}
+    return {"Cards' worth": together(live, may_lack_pods=True), "Besides, by GPUUsages,": together(recorded)}
+
+
 def _list_blocks(
-    jobs: Sequence[JobRow], sums: Figures, with_namespace: bool, now: float, bars: bool
+    jobs: Sequence[JobRow],
+    sums: Mapping[str, Figures],
+    with_namespace: bool,
+    now: float,
+    bars: bool,
+    with_receipts: bool,
 ) -> Iterator[Block]:
     columns = [
         name("NAMESPACE"),
@@ -176,9 +197,11 @@ def _list_blocks(
         for values in ([job.allocated for job in jobs], [job.requested for job in active])
     )
     yield f"Total Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
-    if sums.held is not None:
-        yield f"Cards' worth held: {formatting.held(sums).text}, busy: {formatting.busy(sums).text}"
-    yield from _footnotes(jobs, sums)
+    yield from (f"{title} {_worth(figures)}" for title, figures in sums.items() if figures.held is not None)
+    yield from _reserved(jobs)
+    billed = [job for job in jobs if with_receipts or not job.is_active]
+    yield from receipts.receipt_list(billed, with_namespace, now)
+    yield from _legend(jobs, receipts.marks_of(job.receipt for job in billed), *sums.values())
 
 
 def _detail_blocks(job: JobRow, cards: Cards, only: str | None, now: float, bars: bool) -> Iterator[Block]:
@@ -195,12 +218,16 @@ def _detail_blocks(job: JobRow, cards: Cards, only: str | None, now: float, bars
         "User": job.user,
     }
     yield from (f"{key + ':':<12} {value}" for key, value in header.items() if value or key == "EndTime")
-    yield from ("", "Instances:", instance_table(job, cards, only, bars), "", "GPUs:")
-    allocated, requested = formatting.count(job.allocated).text, formatting.count(job.requested).text
-    yield f"  Allocated/Requested GPUs of Job: {allocated}/{requested}"
-    if job.figures.held is not None:
-        yield f"  Cards' worth held: {formatting.held(job.figures).text}, busy: {formatting.busy(job.figures).text}"
-    yield from _footnotes([job])
+    if not isinstance(job, GoneJob):
+        yield from ("", "Instances:", instance_table(job, cards, only, bars), "", "GPUs:")
+        allocated, requested = formatting.count(job.allocated).text, formatting.count(job.requested).text
+        yield f"  Allocated/Requested GPUs of Job: {allocated}/{requested}"
+        if job.figures.held is not None:
+            memory = f", memory: {formatting.memory(job.figures).text}" * job.is_from_receipt
+            yield f"  Cards' worth {_worth(job.figures)}{memory}"
+    yield from _reserved([job])
+    yield from receipts.receipt_details(job, now)
+    yield from _legend([job], receipts.marks_of([job.receipt, *job.earlier]))
     if any(map(formatting.is_profiled, job.uses)):
         yield Paragraph(
             "TENSOR and SM, from dcgm-exporter: how much the device's tensor cores and SMs were active.", "dim"
@@ -221,12 +248,13 @@ def job_list_page(
     now: float,
     bars: bool = False,
     may_lack_pods: bool = False,
+    with_receipts: bool = False,
 ) -> Page:
     return Page(
-        lambda: _list_blocks(jobs, together(jobs, may_lack_pods), with_namespace, now, bars),
+        lambda: _list_blocks(jobs, _sums(jobs, may_lack_pods), with_namespace, now, bars, with_receipts),
         lambda: [_job_data(job, cards, now, for_yaml=False) for job in jobs],
-        _CSV_COLUMNS,
-        lambda: (_summary(job, now) for job in jobs),
+        _CSV_COLUMNS + receipts.COLUMNS * (with_receipts or any(job.receipt for job in jobs)),
+        lambda: (_summary(job, now) | (receipts.receipt_cells(job.receipt) if job.receipt else {}) for job in jobs),
         yaml_data=lambda: [_job_data(job, cards, now, for_yaml=True) for job in jobs],
     )
 
