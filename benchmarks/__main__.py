@@ -8,7 +8,7 @@ from benchmarks import admission, archive, audit, burst, commands, exporter, rea
 
 # `top_job` is last, since it leaves 10,000 pods behind.
 ALL = (
-    *(admission.throughput, admission.large_caches, burst.new_jobs, reader.cost, reader.churn),
+    *(admission.throughput, admission.large_caches, admission.advice, burst.new_jobs, reader.cost, reader.churn),
     *(report.month, exporter.exporter_week, archive.archived_month, audit.audit_day),
     *(commands.help_text, commands.explain_pods, commands.top_job),
 )

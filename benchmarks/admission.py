@@ -20,12 +20,13 @@ from urllib.parse import parse_qs, urlsplit
 import jsonpatch
 
 from benchmarks.measure import PEERS, Result, create_all, lab_client, peak_mib
-from gpuledger.workloads.kinds import NODE, POD
+from gpuledger.workloads.kinds import GPU_USAGE, NODE, POD
 from gpuledger.workloads.objects import Json
 from tests.testbed.api import kubeconfig, serving
 from tests.testbed.kube import apply, create, kubectl, namespace, rendered
-from tests.testbed.objects import GPU, job, node, owner_of, sharing_labels
+from tests.testbed.objects import GPU, job, node, owner_of, review, sharing_labels
 from tests.testbed.processes import ROOT, eventually, free_port, running
+from tests.testbed.receipts import finished_run
 from tests.testbed.simulated import capture
 from tests.testbed.webhook import Served, issue, patch_of, served
 
@@ -145,6 +146,8 @@ def throughput(folder: Path) -> Iterator[Result]:
 
 
 def _listed(kind: str, number: int) -> Json:
+    if kind == "gpuusages":  # a tenth are of one name, and the others each of its own
+        return finished_run(f"job-{number}" if number % 10 else "train", number)
     if kind == "jobs":
         made = job(f"job-{number}" if number else "train", labels={})
         made["metadata"] |= {"uid": f"{number:036}", "annotations": {"gpuledger.io/user": f"user-{number % 500}"}}
@@ -156,7 +159,7 @@ def _listed(kind: str, number: int) -> Json:
 
 
 @contextlib.contextmanager
-def _with_caches_of(folder: Path, **counts: int) -> Iterator[Served]:
+def _with_caches_of(folder: Path, *flags: str, **counts: int) -> Iterator[Served]:
     """A stand-in serves the lists: the real controllers would work through 50,000 jobs on the same two cores."""
     over = threading.Event()
 
@@ -165,7 +168,7 @@ def _with_caches_of(folder: Path, **counts: int) -> Iterator[Served]:
         query, kind = parse_qs(url.query), url.path.rpartition("/")[2]
         if "watch" in query:
             over.wait()
-        if url.path not in ("/api/v1/nodes", "/apis/batch/v1/jobs"):
+        if kind not in counts or "volcano" in url.path:
             return 404, {}
         start = int(query.get("continue", ["0"])[0])
         end = min(start + 500, counts[kind])
@@ -174,7 +177,7 @@ def _with_caches_of(folder: Path, **counts: int) -> Iterator[Served]:
 
     with (
         serving(answer) as url,
-        served(issue(folder), f"--kubeconfig={kubeconfig(folder / 'kubeconfig', url)}") as webhook,
+        served(issue(folder), f"--kubeconfig={kubeconfig(folder / 'kubeconfig', url)}", *flags) as webhook,
     ):
         yield webhook
         over.set()
@@ -204,4 +207,29 @@ def large_caches(folder: Path) -> Iterator[Result]:
             peak_mib(large.process.pid),
             " MiB",
             200,
+        )
+
+
+def advice(folder: Path) -> Iterator[Result]:
+    of_pod, of_job = _review(f"{0:036}"), review(job("train"), "user-0")
+    with (
+        _with_caches_of(folder / "off", nodes=10, jobs=10) as off,
+        _with_caches_of(folder / "small", "--advice", nodes=10, jobs=10, gpuusages=200) as small,
+        _with_caches_of(folder / "large", "--advice", nodes=10, jobs=10, gpuusages=50_000) as large,
+    ):
+        for each in small, large:
+            synced = {"resource": str(GPU_USAGE), "state": "synced"}
+            eventually(lambda each=each, synced=synced: bool(each.metrics().find("webhook_cache_state", **synced)), 120)
+            if "a replica would do" not in each.post(of_job)[1]:
+                raise RuntimeError("no advice was given")
+        sides = ((large, of_pod), (off, of_pod), (large, of_job), (small, of_job), (off, of_job))
+        rounds = [[_wrk(*side, 1)[1] for side in sides] for _ in range(ROUNDS)]
+        pod_on, pod_off, many, few, job_off = map(mean, zip(*rounds, strict=True))
+        figures = f"{pod_on:.0f} µs and {pod_off:.0f} µs"
+        yield Result("A pod's review with advice from 50,000 receipts, to without", figures, pod_on / pod_off, "x", 1.1)
+        figures = f"{many:.0f} µs and {few:.0f} µs; {job_off:.0f} µs without advice"
+        yield Result("A job's review with advice from 50,000 receipts, to 200", figures, many / few, "x", 1.2)
+        base = peak_mib(off.process.pid)
+        yield Result(
+            "The memory of those receipts", f"beside {base:.0f} MiB", peak_mib(large.process.pid) - base, " MiB", 64
         )

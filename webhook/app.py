@@ -7,6 +7,7 @@ from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
 from webhook import review
+from webhook.advice import Adviser
 from webhook.given_up import GivenUpLookups
 from webhook.lookups import View, WouldWaitError
 from webhook.metrics import Metrics
@@ -21,7 +22,9 @@ DEADLINE_KEY = "gpuledger.deadline"
 WOULD_WAIT = 503
 
 
-def create_app(view: Callable[[float | None], Cluster], settings: Settings, metrics: Metrics) -> Flask:
+def create_app(
+    view: Callable[[float | None], Cluster], settings: Settings, metrics: Metrics, adviser: Adviser | None = None
+) -> Flask:
     app, given_up = Flask(__name__, static_folder=None), GivenUpLookups(metrics)
 
     def refuse(message: str, status: int) -> Response:
@@ -45,6 +48,8 @@ def create_app(view: Callable[[float | None], Cluster], settings: Settings, metr
             done = mutate(asked, cluster, settings)
             if isinstance(cluster, View) and cluster.given_up:
                 done.warnings.extend(given_up.warnings(cluster.given_up, asked.namespace))
+            if adviser:
+                done.warnings.extend(adviser.warnings(asked))
             patch = difference(asked.obj, done.obj)
             answer = review.allow(asked.uid, patch, done.warnings)
             outcome = "injected" if done.injected else "patched" if patch else "unchanged"

@@ -22,8 +22,10 @@ from gpuledger.workloads.objects import Json, mapping, only, text
 from gpuledger.workloads.sidecar import LABEL as SIDECAR_LABEL
 from webhook.direct_reads import READ_BUDGET as READ_BUDGET
 from webhook.direct_reads import DirectReads
+from webhook.earlier_runs import RunIndex, earlier_run
 from webhook.given_up import GivenUp, Reason
 from webhook.metrics import Metrics
+from webhook.remedy import offered_replicas
 from webhook.sidecar_fit import Surroundings
 
 T = TypeVar("T")
@@ -90,7 +92,9 @@ class _Derived(Generic[T, V]):
 
 
 class Caches:
-    def __init__(self, client: Client, conventions: Conventions, metrics: Metrics, for_sidecar: bool) -> None:
+    def __init__(
+        self, client: Client, conventions: Conventions, metrics: Metrics, for_sidecar: bool, for_advice: bool = False
+    ) -> None:
         self._client, self._direct = client, DirectReads(client, metrics)
         self._parent = parent = partial(parent_essentials, conventions=conventions)
         objects = [WatchCache(client, kind, parent, metadata_only=True) for kind in kinds.JOB_KINDS.values()]
@@ -102,6 +106,7 @@ class Caches:
         nodes = WatchCache(client, kinds.NODE, partial(_node, conventions=conventions))
         slices = WatchCache(client, kinds.RESOURCE_SLICE, node_slice)
         self.pool = _Derived(nodes, lambda found: NodePool((node.gpus for node in found), slices.values()), slices)
+        self.replicas = _Derived(nodes, lambda found: offered_replicas(node.gpus for node in found))
         self._oldest_kubelet = _Derived(nodes, lambda found: min([_NATIVE_SIDECARS, *(node.kubelet for node in found)]))
         self._limit_ranges = _Derived(WatchCache(client, kinds.LIMIT_RANGE, _policy), _by_namespace)
         self._quotas = _Derived(WatchCache(client, kinds.RESOURCE_QUOTA, _policy), _by_namespace)
@@ -112,6 +117,9 @@ class Caches:
             objects.append(WatchCache(client, kinds.NAMESPACE, _namespace, metadata_only=True))
             self.all += [objects[-1], self._limit_ranges.cache, self._quotas.cache]
         self.objects = {cache.kind: cache for cache in objects}
+        self._needed, self.runs = list(self.all), RunIndex()
+        if for_advice:
+            self.all.append(WatchCache(client, kinds.GPU_USAGE, earlier_run, on_replace=self.runs.replace))
 
     def start(self) -> None:
         for cache in self.all:
@@ -128,7 +136,7 @@ class Caches:
 
     @property
     def settled(self) -> bool:
-        return all(cache.settled.is_set() for cache in self.all)
+        return all(cache.settled.is_set() for cache in self._needed)
 
     def surroundings(self, namespace: str) -> Surroundings:
         blind = (State.STARTING, State.FORBIDDEN)
@@ -151,6 +159,18 @@ class Caches:
 
 def _if_same(found: Json | None, uid: str) -> Json | None:
     return found if not uid or text(found, "metadata", "uid") == uid else None
+
+
+class CachedView:
+    """The cluster as far as the caches have it."""
+
+    def __init__(self, caches: Caches) -> None:
+        self._objects, self.runs = caches.objects, caches.runs
+        self.nodes, self.replicas = caches.pool.get, caches.replicas.get
+
+    def find(self, kind: Kind, namespace: str, name: str, uid: str = "") -> Json | None:
+        cache = self._objects.get(kind)
+        return _if_same(cache.get(namespace, name), uid) if cache else None
 
 
 class View:

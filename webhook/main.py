@@ -24,9 +24,10 @@ from gpuledger.daemon import Flags, address, conventions_of, duration, start_log
 from gpuledger.errors import GpuledgerError
 from gpuledger.workloads.kinds import WEBHOOK_CONFIGURATION
 from gpuledger.workloads.quantity import amount
+from webhook.advice import Adviser
 from webhook.app import create_app
 from webhook.health import Health
-from webhook.lookups import Caches, View
+from webhook.lookups import CachedView, Caches, View
 from webhook.metrics import Metrics
 from webhook.mutation import NoCluster, Settings
 from webhook.server import Gateway, Listener
@@ -49,6 +50,7 @@ def parser() -> Flags:
     flags.flag("--sidecar-pull-policy", "its pull policy", SidecarSettings.pull_policy, choices=policies)
     flags.flag("--sidecar-cpu", "its CPU request and limit", SidecarSettings.cpu)
     flags.flag("--sidecar-memory", "its memory request and limit", SidecarSettings.memory)
+    flags.switch("--advice", "warn whoever submits a job whose earlier runs used little; it needs the controller")
     flags.flag(
         "--webhook-configuration", "be ready only while this MutatingWebhookConfiguration trusts the certificate"
     )
@@ -91,7 +93,7 @@ def _assemble(options: argparse.Namespace) -> Health:
             raise GpuledgerError(f"{certificate.failure}; `gpuledger-certs issue` makes a pair")
     client, caches, registration = _client(options), None, None
     if client:
-        caches = Caches(client, settings.conventions, metrics, for_sidecar=settings.sidecar is not None)
+        caches = Caches(client, settings.conventions, metrics, settings.sidecar is not None, for_advice=options.advice)
         caches.start()
         if name := options.webhook_configuration:
             registration = WatchCache(client, WEBHOOK_CONFIGURATION, Registration.of, fields=f"metadata.name={name}")
@@ -100,7 +102,8 @@ def _assemble(options: argparse.Namespace) -> Health:
             Keeper(
                 Store(client, client.namespace, options.cert_secret, name, policy_of(options)), options.cert_dir
             ).start()
-    app = create_app(partial(View, caches) if caches else lambda deadline: NoCluster(), settings, metrics)
+    adviser = Adviser(CachedView(caches), settings.conventions, metrics) if caches and options.advice else None
+    app = create_app(partial(View, caches) if caches else lambda deadline: NoCluster(), settings, metrics, adviser)
     return Health(metrics, Gateway(app, metrics), certificate, caches, registration)
 
 

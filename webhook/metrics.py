@@ -31,6 +31,9 @@ class Metrics:
             ["reason"],
             registry=registry,
         )
+        self.advice = Counter(
+            "gpuledger_webhook_advice", "Warnings that a new job's earlier runs used little.", registry=registry
+        )
         self.cache_state = Gauge(
             "gpuledger_webhook_cache_state",
             "1 for the state of each watch cache.",

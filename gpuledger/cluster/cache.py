@@ -45,12 +45,15 @@ class WatchCache(Generic[T]):
         fields: str = "",
         metadata_only: bool = False,
         on_change: Callable[[], None] = lambda: None,
+        on_replace: Callable[[T | None, T | None], None] | None = None,
     ) -> None:
+        """`on_replace` gets what was kept of an object and what is now, so that an index can follow."""
         self.kind, self.reduce, self.metadata_only = kind, reduce, metadata_only
         self.state = State.STARTING
         self.settled = threading.Event()  # the first attempt is over, whatever came of it
         self.revision = 0  # rises only when what is kept changes
         self._client, self._namespace, self._fields, self._on_change = client, namespace, fields, on_change
+        self._on_replace = on_replace
         self._items: dict[Key, T] = {}
         self._version = ""
         self._stopped = threading.Event()
@@ -72,6 +75,16 @@ class WatchCache(Generic[T]):
         self.revision += 1
         self._on_change()
 
+    def _replace_all(self, items: dict[Key, T]) -> None:
+        before, self._items = self._items, items
+        if self._on_replace:
+            for key in {**before, **items}:
+                if before.get(key) != items.get(key):
+                    self._on_replace(before.get(key), items.get(key))
+                else:
+                    items[key] = before[key]  # the copy that the index has
+        self._changed()
+
     def _list(self) -> None:
         items, version = {}, ""
         for page in self._client.pages(
@@ -81,8 +94,8 @@ class WatchCache(Generic[T]):
             for obj in mappings(page, "items"):
                 if (kept := self.reduce(obj)) is not None:
                     items[_key(obj)] = kept
-        self._items, self._version = items, version
-        self._changed()
+        self._version = version
+        self._replace_all(items)
 
     def _apply(self, event: Json) -> None:
         obj = mapping(event, "object")
@@ -90,11 +103,13 @@ class WatchCache(Generic[T]):
             raise ApiError(text(obj, "message"), field(obj, "code") or 0)
         if event.get("type") != "BOOKMARK":
             key, kept = _key(obj), None if event.get("type") == "DELETED" else self.reduce(obj)
-            if kept != self._items.get(key):
+            if kept != (before := self._items.get(key)):
                 if kept is None:
                     del self._items[key]
                 else:
                     self._items[key] = kept
+                if self._on_replace:
+                    self._on_replace(before, kept)
                 self._changed()
         self._version = text(obj, "metadata", "resourceVersion")
 
@@ -126,8 +141,7 @@ class WatchCache(Generic[T]):
                 # Listing again also catches up at once after an outage, and after an etcd restore.
                 self._version = ""
                 if error.not_found and self._items:
-                    self._items = {}
-                    self._changed()
+                    self._replace_all({})
                 if error.status != 410:  # an expired watch is routine
                     self._enter({404: State.ABSENT, 403: State.FORBIDDEN}.get(error.status, State.FAILING), error)
                 pause = min(pause * 2, _MAX_BACKOFF)
