@@ -1,5 +1,6 @@
 """A few verbs on the API server, over raw JSON."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import quote
 
@@ -9,12 +10,16 @@ import urllib3
 from gpuledger import __version__
 from gpuledger.cluster.config import Connection
 from gpuledger.cluster.errors import ApiError
-from gpuledger.cluster.http import cause_of, with_query
+from gpuledger.cluster.http import cause_of, read_at_most, with_query
 from gpuledger.workloads.kinds import Kind
 from gpuledger.workloads.objects import Json, mapping, mappings, text
 
 TIMEOUT = 30.0
+LONGEST_SILENCE = 100.0  # of a watch
+WATCH_GRACE = 10.0  # after the time at which the server should have ended it
+_NOTHING = "gpuledger.io/none,!gpuledger.io/none"
 _PAGE = "500"
+_LONGEST_ERROR = 65536
 _JSON = "application/json"
 _TRANSPORT_ERRORS = (urllib3.exceptions.HTTPError, OSError)
 
@@ -41,7 +46,7 @@ class Client:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._versions: dict[Kind, str] = {}
-        self.namespace = connection.namespace
+        self.namespace, self.is_in_a_pod = connection.namespace, connection.is_in_a_pod
 
     def _send(
         self, method: str, path: str, headers: Mapping[str, str], timeout: float, body: object = None
@@ -62,7 +67,8 @@ class Client:
             )
             if response.status < 300:
                 return response
-            data = response.read()
+            data = response.read(_LONGEST_ERROR)  # through the proxy, it is a pod's
+            response.close()
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(error) from error
         try:
@@ -90,6 +96,14 @@ class Client:
 
     def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = TIMEOUT) -> bytes:
         return self._read("GET", with_query(path, query), {}, timeout)
+
+    def fetch_at_most(self, path: str, most_bytes: int, timeout: float) -> bytes:
+        """`timeout` is for the whole answer."""
+        deadline = time.monotonic() + timeout
+        try:
+            return read_at_most(self._send("GET", path, {}, timeout), most_bytes, deadline)
+        except _TRANSPORT_ERRORS as error:
+            raise self._unreachable(error) from error
 
     def get_path(self, path: str, timeout: float = TIMEOUT) -> Json:
         return _decode(self.fetch(path, timeout=timeout))
@@ -153,27 +167,48 @@ class Client:
                 item.update(kind=kind.name, apiVersion=page.get("apiVersion"))
                 yield item
 
+    def latest_version(self, kind: Kind, namespace: str, known: str, *, fields: str = "", labels: str = "") -> str:
+        """From the server's cache, by selecting nothing. It fails if the server has not reached the `known` one."""
+        query = {
+            "resourceVersion": known,
+            "resourceVersionMatch": "NotOlderThan",
+            "fieldSelector": fields,
+            "labelSelector": ",".join(filter(None, (labels, _NOTHING))),
+        }
+        return text(_decode(self.fetch(self.path(kind, namespace), query)), "metadata", "resourceVersion")
+
     def watch(
-        self, kind: Kind, namespace: str, version: str, seconds: int, *, fields: str = "", metadata_only: bool = False
+        self,
+        kind: Kind,
+        namespace: str,
+        version: str,
+        seconds: int,
+        *,
+        fields: str = "",
+        labels: str = "",
+        metadata_only: bool = False,
     ) -> Iterator[Json]:
-        """Events after a resource version, until the server ends the watch."""
+        """Events after a resource version, until the server ends the watch or a long one falls silent."""
         query = {
             "watch": "true",
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
             "fieldSelector": fields,
+            "labelSelector": labels,
         }
         headers = {"Accept": _accept(metadata_only), "Accept-Encoding": "identity"}
-        # Bookmarks come every minute, so a longer silence is a dead connection.
-        response = self._send("GET", with_query(self.path(kind, namespace), query), headers, 100)
+        patience = min(seconds + WATCH_GRACE, LONGEST_SILENCE)
+        response = self._send("GET", with_query(self.path(kind, namespace), query), headers, patience)
         pending = b""
         try:
             for chunk in response.stream(65536):
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from map(_decode, filter(None, lines))
         except _TRANSPORT_ERRORS as error:
-            raise self._unreachable(error) from error
+            # A quiet cluster sends no bookmarks. Only the next watch can tell it from a dead connection.
+            if not isinstance(error, urllib3.exceptions.ReadTimeoutError) or patience > seconds:
+                raise self._unreachable(error) from error
         finally:
             response.close()
 
@@ -218,10 +253,14 @@ class Client:
 class Proxy:
     """A pod's or a Service's port, reached through the API server."""
 
-    def __init__(self, client: Client, kind: Kind, namespace: str, name: str, port: str, scheme: str = "") -> None:
-        self._client = client
+    def __init__(
+        self, client: Client, kind: Kind, namespace: str, name: str, port: str, scheme: str = "", most_bytes: int = 0
+    ) -> None:
+        self._client, self._most_bytes = client, most_bytes
         self._path = client.path(kind, namespace, ":".join(filter(None, (scheme, name, port)))) + "/proxy"
         self.name = f"{namespace}/{name}:{port}"
 
     def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = 10) -> bytes:
+        if self._most_bytes:
+            return self._client.fetch_at_most(with_query(self._path + path, query), self._most_bytes, timeout)
         return self._client.fetch(self._path + path, query, timeout)

@@ -24,6 +24,7 @@ class Connection(NamedTuple):
     namespace: str
     pool: urllib3.PoolManager
     authorization: Callable[[], str | None]  # asked before every request, since tokens rotate
+    is_in_a_pod: bool = False  # as against by a kubeconfig
 
 
 class _Messages(logging.Handler):
@@ -112,4 +113,4 @@ def connect(kubeconfig: str | None = None, context: str | None = None) -> Connec
         return value and value.strip()
 
     pool = library.client.rest.RESTClientObject(configuration).pool_manager
-    return Connection(configuration.host, namespace, pool, authorization)
+    return Connection(configuration.host, namespace, pool, authorization, not files)

@@ -1,5 +1,6 @@
 """Plain HTTP(S) for the services beside the API server: readers, Prometheus and YuniKorn."""
 
+import time
 from collections.abc import Mapping
 from typing import Protocol
 from urllib.parse import urlencode, urlsplit
@@ -28,6 +29,21 @@ def cause_of(error: BaseException) -> str:
 def with_query(path: str, query: Mapping[str, str] | None) -> str:
     given = {key: value for key, value in (query or {}).items() if value}
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def read_at_most(response: urllib3.BaseHTTPResponse, most_bytes: int, deadline: float) -> bytes:
+    """A tenant's pod can answer without end, a byte at a time, or with a little that unpacks to much."""
+    body = bytearray()
+    try:
+        while part := response.read1(65536, decode_content=True):
+            body += part
+            if len(body) > most_bytes:
+                raise ApiError(f"its answer is over {most_bytes >> 20} MiB")
+            if time.monotonic() > deadline:
+                raise ApiError("its answer timed out")
+    finally:
+        response.close()
+    return bytes(body)
 
 
 class Endpoint:
