@@ -1,12 +1,12 @@
 """What the CLI keeps of a node. Pure."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuledger.workloads.card_pickers import PICKER_RESOURCES, as_devices, divides_cards
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.nodes import offer_from_labels
-from gpuledger.workloads.objects import Json, Meta, field, mapping, mappings, text
+from gpuledger.workloads.objects import Json, Meta, field, mapping, mappings, only, text
 from gpuledger.workloads.quantity import parse_quantity
 from gpuledger.workloads.sharing import (
     ALIYUN_MEMORY,
@@ -85,6 +85,17 @@ def _offers_something_like_gpus(status: Json) -> bool:
     return any(looks_like_gpu(name) and parse_quantity(amount) for name, amount in amounts.items())
 
 
+def slice_essentials(obj: Json) -> Json | None:
+    """All that `dra_device_counts` reads."""
+    devices = [only(device, "name") for device in mappings(obj, "spec", "devices")]
+    spec = only(mapping(obj, "spec"), "driver", "nodeName") | {"devices": devices}
+    return {"spec": spec} if spec.get("driver") == DRA_DRIVER else None
+
+
+def with_dra(node: NodeView, dra_devices: dict[str, int]) -> NodeView:
+    return replace(node, dra_devices=count, is_unread=False) if (count := dra_devices.get(node.name)) else node
+
+
 def dra_device_counts(slices: Iterable[Json]) -> dict[str, int]:
     names: dict[str, set[str]] = {}
     for each in slices:
@@ -105,8 +116,8 @@ def node_view(node: Json, dra_devices: dict[str, int], conventions: Conventions)
     )
     capacity, allocatable = (_gpu_amounts(mapping(status, key), conventions) for key in ("capacity", "allocatable"))
     offered, address = allocatable | capacity, addresses.get("InternalIP", "")
-    by_dra, has_fractions = dra_devices.get(meta.name, 0), divides_cards(offered)
-    is_unread = not offered and not by_dra and _offers_something_like_gpus(status)
-    return NodeView(
-        meta, address, state, as_devices(offered), as_devices(allocatable), by_dra, has_fractions, is_unread
+    is_unread = not offered and _offers_something_like_gpus(status)
+    view = NodeView(
+        meta, address, state, as_devices(offered), as_devices(allocatable), 0, divides_cards(offered), is_unread
     )
+    return with_dra(view, dra_devices)

@@ -1,7 +1,8 @@
 """Which sharing configuration NVIDIA's device plugin has on each node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.nodes import NodeView
@@ -14,6 +15,7 @@ from gpuledger.workloads.objects import Json, Meta, mappings, strings, text
 CONFIG_LABEL = "nvidia.com/device-plugin.config"
 
 
+@lru_cache(maxsize=32)
 def _parse(source: str, document: str) -> PluginConfig:
     try:
         documents = parse_manifest(source, document.encode()).documents
@@ -43,6 +45,12 @@ def _looks_like_ours(config_map: Json) -> bool:
     )
 
 
+def likely_config_map(client: Client) -> Json | None:
+    """The one that looks the part. To find it takes a list of all."""
+    candidates = list(filter(_looks_like_ours, client.list(CONFIG_MAP)))
+    return candidates[0] if len(candidates) == 1 else None
+
+
 @dataclass
 class PluginPods:
     """Collects, from a listing of all pods, the ConfigMap that each node's device plugin mounts."""
@@ -68,9 +76,13 @@ class PluginPods:
             )
 
     def configs(
-        self, client: Client, nodes: Sequence[NodeView], named: str | None
+        self,
+        client: Client,
+        nodes: Sequence[NodeView],
+        named: str | None,
+        search: Callable[[Client], Json | None] = likely_config_map,
     ) -> Iterator[tuple[str, PluginConfig]]:
-        """`named` is NAMESPACE/NAME. With neither that nor a plugin's pod, the one ConfigMap that looks the part."""
+        """`named` is NAMESPACE/NAME. With neither that nor a plugin's pod, it is left to `search`."""
         nodes = [node for node in nodes if node.capacity]
         fallback = None
         if named:
@@ -78,8 +90,7 @@ class PluginPods:
             if (fallback := client.get(CONFIG_MAP, namespace, name)) is None:
                 raise GpuledgerError(f"there is no ConfigMap {named}; write it as NAMESPACE/NAME")
         elif nodes and not self.seen:
-            candidates = list(filter(_looks_like_ours, client.list(CONFIG_MAP)))
-            fallback = candidates[0] if len(candidates) == 1 else None
+            fallback = search(client)
         maps = (
             {}
             if named

@@ -80,6 +80,12 @@ def _sidecar_port(spec: Json) -> str:
     return ""
 
 
+def pod_place(pod: Json) -> tuple[str, str]:
+    """Its node, and its address while it runs."""
+    is_running = text(pod, "status", "phase") == "Running"
+    return text(pod, "spec", "nodeName"), text(pod, "status", "podIP") if is_running else ""
+
+
 def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | None:
     """None for a pod that neither asks for a GPU nor belongs to a training job."""
     meta, spec, status = Meta.of(pod), mapping(pod, "spec"), mapping(pod, "status")

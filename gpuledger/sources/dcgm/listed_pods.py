@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gpuledger.cluster.nodes import NodeView
-from gpuledger.cluster.pods import PodView
+from gpuledger.cluster.pods import PodView, pod_place
 from gpuledger.sources.dcgm.known_pods import KnownPod, PodDirectory
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.objects import Json, text
@@ -22,12 +22,14 @@ class PodListing:
     nodes_by_name: dict[tuple[str, str], str] = field(default_factory=dict)
     nodes_by_address: dict[str, str] = field(default_factory=dict)
 
-    def notice(self, pod: Json) -> None:
-        if node := text(pod, "spec", "nodeName"):
-            for namespace in (text(pod, "metadata", "namespace"), ""):
-                self.nodes_by_name[namespace, text(pod, "metadata", "name")] = node
-            if text(pod, "status", "phase") == "Running" and (address := text(pod, "status", "podIP")):
+    def place(self, namespace: str, name: str, node: str, address: str) -> None:
+        if node:
+            self.nodes_by_name[namespace, name] = self.nodes_by_name["", name] = node
+            if address:
                 self.nodes_by_address[address] = node
+
+    def notice(self, pod: Json) -> None:
+        self.place(text(pod, "metadata", "namespace"), text(pod, "metadata", "name"), *pod_place(pod))
 
 
 class ListedPods:
