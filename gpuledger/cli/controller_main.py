@@ -56,7 +56,7 @@ def _run(
     from gpuledger.controller.telling.lifecycle import TellingPolicy
     from gpuledger.controller.telling.teller import destinations_of, start_telling
     from gpuledger.daemon import listening_socket, parse_address, start_logging
-    from gpuledger.sources.session import Session
+    from gpuledger.sources.lasting_session import LastingSession
     from gpuledger.status_port import serve_pages
 
     def fields(flags: Any) -> dict[str, Any]:
@@ -71,11 +71,11 @@ def _run(
     how_to_tell = TellingPolicy(clear_after, Severity(telling.notify_severity))
     destinations = destinations_of(telling.notify, telling.alertmanager, target.cluster or "", how_to_tell)
     start_logging(own.log_level)
-    if (client := Session(target, names).optional_client) is None:
-        raise GpuledgerError("no cluster: no kubeconfig was found; pass --kubeconfig or set KUBECONFIG")
+    session = LastingSession(target, names)
+    client = session.client
     policy = policy._replace(home=own.home_namespace or client.namespace, namespace=target.namespace or "")
     identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
-    controller = Controller(client, Sight(target, names, policy, audited.plugin_config), policy, identity)
+    controller = Controller(client, Sight(session, policy, audited.plugin_config), policy, identity)
     steps: list[Step] = [start_telling(controller, policy.rules, how_to_tell, destinations)]
     serve_pages(listening_socket(listen), controller.health.pages())
     for each in (signal.SIGTERM, signal.SIGINT):

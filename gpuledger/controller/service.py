@@ -98,6 +98,8 @@ class Controller:
         began, pause = time.monotonic(), 0.2
         if self._lease.is_held and not self.stopping.is_set():
             pause = interval if self._round(steps) else min(interval, _RETRY)
+        elif not self._lease.problem:  # or else the API server is away, and the watches will go on where they were
+            self._eyes.rest()
         self._done.wait(max(began + pause - time.monotonic(), 0.05))
 
     def _has_news_to_write(self) -> bool:

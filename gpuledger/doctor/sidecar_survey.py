@@ -28,7 +28,9 @@ def survey_sidecars(
     if client and lacking:
         # With no node in its scope, each target has a failure of its own.
         targets, asked = sidecar_targets(client, lacking, set()), Scraped()
-        asked.scrape(each._replace(scope={key: each.scope[key] for key in ("namespace", "pod")}) for each in targets)
+        asked.scrape(
+            each._replace(scope={key: each.scope[key] for key in each.scope.keys() - {"node"}}) for each in targets
+        )
         sidecars.answers |= states_of(asked.samples)
         for pod, target in zip(lacking, targets, strict=True):
             failure = asked.failures.get(target.endpoint.name, "it is not a sidecar of this pod")

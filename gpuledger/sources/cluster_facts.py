@@ -1,21 +1,24 @@
 """The pods and nodes that a command has listed, so that a source which needs them does not list them again."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory
-from gpuledger.cluster.listing import load_inventory, load_nodes
+from gpuledger.cluster.listing import load_inventory, load_nodes, webhook_configuration
 from gpuledger.cluster.nodes import NodeView
+from gpuledger.cluster.plugin_config import PluginPods
+from gpuledger.cluster.setup import Admission, PluginConfig
 from gpuledger.sources.dcgm.known_pods import PodDirectory
 from gpuledger.sources.dcgm.kube_state import read_kube_state
 from gpuledger.sources.dcgm.listed_pods import ListedPods, PodListing
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.workloads.conventions import Conventions
-from gpuledger.workloads.objects import Json
+from gpuledger.workloads.kinds import NAMESPACE
+from gpuledger.workloads.objects import Json, Meta
 
 _RECENT = 300
 
@@ -29,20 +32,21 @@ class ClusterFacts:
     def forget(self) -> None:
         """Before each new look at the cluster."""
         self._listing: PodListing | None = None
+        self._plugin_pods = PluginPods()
         self._nodes: list[NodeView] | None = None
         self._stored: PodDirectory | None = None
 
-    def inventory(
-        self, client: Client, namespace: str, each_pod: Callable[[Json], None] = lambda pod: None
-    ) -> Inventory:
-        listing = PodListing(namespace)
+    def inventory(self, client: Client, namespace: str, each_pod: Callable[[Json], None] | None = None) -> Inventory:
+        listing, plugin_pods = PodListing(namespace), PluginPods()
 
         def notice(pod: Json) -> None:
             listing.notice(pod)
-            each_pod(pod)
+            plugin_pods.notice(pod)
+            if each_pod:
+                each_pod(pod)
 
         inventory = load_inventory(client, namespace, self._conventions, notice)
-        listing.pods, self._listing = inventory.pods, listing
+        listing.pods, self._listing, self._plugin_pods = inventory.pods, listing, plugin_pods
         return inventory
 
     def widest_listing(self) -> PodListing | None:
@@ -67,6 +71,16 @@ class ClusterFacts:
             return self.nodes()
         except ApiError:
             return None
+
+    def namespace_annotations(self, client: Client) -> dict[str, Mapping[str, str]]:
+        return {meta.name: meta.annotations for meta in map(Meta.of, client.list(NAMESPACE))}
+
+    def admission(self, client: Client) -> Admission:
+        return Admission.of(webhook_configuration(client))
+
+    def plugin_configs(self, client: Client, nodes: Sequence[NodeView], named: str | None) -> dict[str, PluginConfig]:
+        """After `inventory`."""
+        return dict(self._plugin_pods.configs(client, nodes, named))
 
     def stored(self, store: QueryStore, moment: float | None, pods: Collection[tuple[str, str]] = ()) -> PodDirectory:
         """What kube-state-metrics says, also of these pods if they ask for no GPU."""

@@ -8,6 +8,7 @@ from itertools import chain
 from gpuledger.cluster.client import Client, Proxy
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import Endpoint, Fetcher
+from gpuledger.cluster.listing import OURS
 from gpuledger.cluster.pods import PodView
 from gpuledger.errors import GpuledgerError
 from gpuledger.metrics import Metric
@@ -17,9 +18,16 @@ from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE
 from gpuledger.sources.dcgm.latest_reader import any_of
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.sources.scrape import ScrapeTarget
+from gpuledger.sources.scrape_targets import (
+    is_a_reader,
+    metrics_port,
+    of_readers,
+    of_sidecars,
+    reader_pod,
+    through_the_api,
+)
 from gpuledger.workloads.kinds import POD, SERVICE, Kind
-from gpuledger.workloads.objects import Json, Meta, is_finished, mappings, text
-from gpuledger.workloads.sidecar import PORT
+from gpuledger.workloads.objects import Json, Meta, is_finished, mappings
 
 HOME_NAMESPACE = "gpuledger"
 _PATIENCE = 3  # seconds for a Service that may be no Prometheus at all
@@ -44,8 +52,12 @@ def _anywhere(client: Client, kind: Kind, **selectors: str) -> list[Json]:
     return []
 
 
+def component_labels(component: str) -> str:
+    return f"{OURS},app.kubernetes.io/component={component}"
+
+
 def components(client: Client, kind: Kind, component: str) -> list[Json]:
-    return _anywhere(client, kind, labels=f"app.kubernetes.io/name=gpuledger,app.kubernetes.io/component={component}")
+    return _anywhere(client, kind, labels=component_labels(component))
 
 
 def component_pods(client: Client, component: str) -> list[Json]:
@@ -53,39 +65,20 @@ def component_pods(client: Client, component: str) -> list[Json]:
 
 
 def metrics_proxy(client: Client, pod: Json, default_port: int) -> Proxy:
-    ports = (port for container in mappings(pod, "spec", "containers") for port in mappings(container, "ports"))
-    number = next((port["containerPort"] for port in ports if port.get("name") == "metrics"), default_port)
     meta = Meta.of(pod)
-    return Proxy(client, POD, meta.namespace, meta.name, str(number))
+    return Proxy(client, POD, meta.namespace, meta.name, metrics_port(pod, default_port))
 
 
 def reader_pods(client: Client) -> list[Json]:
-    """Anyone can put our labels on a pod. Only a privileged namespace can have hostPID or the kubelet's folder."""
-    return [
-        pod
-        for pod in component_pods(client, "reader")
-        if pod["spec"].get("hostPID") or any("hostPath" in volume for volume in mappings(pod, "spec", "volumes"))
-    ]
+    return list(filter(is_a_reader, components(client, POD, "reader")))
 
 
 def reader_targets(client: Client) -> list[ScrapeTarget]:
-    return [
-        ScrapeTarget(metrics_proxy(client, pod, PORT), {"node": node})
-        for pod in reader_pods(client)
-        if (node := text(pod, "spec", "nodeName"))
-    ]
+    return of_readers(filter(None, map(reader_pod, reader_pods(client))), through_the_api(client))
 
 
 def sidecar_targets(client: Client, pods: Iterable[PodView], covered_nodes: set[str]) -> list[ScrapeTarget]:
-    return [
-        ScrapeTarget(
-            Proxy(client, POD, pod.meta.namespace, pod.meta.name, pod.sidecar_port),
-            {"node": pod.node, "namespace": pod.meta.namespace, "pod": pod.meta.name},
-            is_sidecar=True,
-        )
-        for pod in pods
-        if pod.sidecar_port and pod.is_allocated and pod.node not in covered_nodes
-    ]
+    return of_sidecars(pods, covered_nodes, through_the_api(client))
 
 
 def names_a_service(address: str) -> bool:

@@ -48,6 +48,8 @@ def of_a_sidecar(sample: Sample) -> Sample:
 
 
 def matching(samples: Iterable[Sample], match: Labels) -> Iterator[Sample]:
+    if not match:
+        return iter(samples)
     return (each for each in samples if all(each.labels.get(name, "") == value for name, value in match.items()))
 
 
@@ -229,11 +231,14 @@ def read_uses(source: Source, match: Labels, by: Sequence[str] | None = None, *,
         found = source.query(fields, match, by) | source.query([info], match, (*by, *_BASES))
     names = by or schema.SERIES_LABELS
     uses: dict[tuple[str, ...], Use] = {}
+    by_labels: dict[int, Use] = {}  # a scrape's samples of one series share their labels
     for metric, samples in found.items():
         attribute = Metric(metric).declared.field
         for labels, value in samples:
-            key = tuple(labels.get(name, "") for name in names)
-            use = uses.get(key) or uses.setdefault(key, Use(dict(zip(names, key, strict=True))))
+            if (use := by_labels.get(id(labels))) is None:
+                key = tuple([labels.get(name, "") for name in names])
+                use = uses.get(key) or uses.setdefault(key, Use(dict(zip(names, key, strict=True))))
+                by_labels[id(labels)] = use
             if SOURCE_LABEL in labels and use.source is SourceKind.READER:
                 use.source = source_of(labels)
             if metric == info:

@@ -1,48 +1,31 @@
 """Metrics straight from the readers."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import partial
 from typing import NamedTuple
-
-from prometheus_client.parser import text_string_to_metric_families
 
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import Fetcher
 from gpuledger.metrics import Metric
 from gpuledger.schema import PREFIX, SIDECAR_PREFIX
+from gpuledger.sources.exposition import parse_exposition as parse_exposition
 from gpuledger.sources.figures import Labels, Sample, distinct, matching, of_a_sidecar, summed
 
 _TIMEOUT = 5.0
+_AT_ONCE = 32
+_DECLARED = {prefix + each: each.declared.labels for each in Metric for prefix in (PREFIX, SIDECAR_PREFIX)}
 
 
 class ScrapeTarget(NamedTuple):
     endpoint: Fetcher
-    # Labels that its samples must not contradict. A tenant's pod can serve anything.
+    # Labels that its samples must neither contradict nor leave out. A tenant's pod can serve anything.
     scope: Labels
     is_sidecar: bool = False
-
-
-@lru_cache(maxsize=4096)
-def _parse_labels(text: str) -> Labels:
-    """A container's fifteen metrics share one label text, and the library's parser is slow."""
-    (family,) = text_string_to_metric_families(f"m{{{text}}} 0")
-    return family.samples[0].labels
-
-
-def parse_exposition(text: str) -> dict[str, list[Sample]]:
-    """Our own metrics, by their full names. Raises ValueError for a line of ours that is not a sample."""
-    samples = defaultdict(list)
-    for line in text.split("\n"):
-        if line.startswith(PREFIX) and "{" in line:
-            name, _, rest = line.partition("{")
-            labels, _, after = rest.rpartition("}")
-            if math.isfinite(value := float((after.split() or [""])[0])):
-                samples[name].append(Sample(_parse_labels(labels), value))
-    return samples
 
 
 @dataclass
@@ -72,30 +55,41 @@ class Scraped:
             found[metric] = chosen if by is None else summed(chosen, by)
         return found
 
-    def scrape(self, targets: Iterable[ScrapeTarget]) -> None:
-        targets = list(targets)
-        with ThreadPoolExecutor(32) as pool:
-            for target, result in zip(targets, pool.map(_scrape, targets), strict=True):
+    def scrape(self, targets: Iterable[ScrapeTarget], within: float = math.inf) -> None:
+        """Of a node's readers the first that answers counts, so that its counters and their life are of one scrape."""
+        targets, read = list(targets), set()
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            results = pool.map(partial(_scrape, deadline=time.monotonic() + within), targets)
+            for target, result in zip(targets, results, strict=True):
+                place = target.scope.get("node", target.endpoint.name)
                 if isinstance(result, str):
-                    self.failures.setdefault(target.scope.get("node", target.endpoint.name), result)
-                else:
+                    self.failures.setdefault(place, result)
+                elif target.is_sidecar or place not in read:
+                    read.add(place)
                     self.add(result)
 
 
-def _scrape(target: ScrapeTarget) -> dict[str, list[Sample]] | str:
+def _in_scope(name: str, samples: list[Sample], scope: Labels) -> list[Sample]:
+    for label, value in scope.items():
+        if_missing = None if label in _DECLARED[name] else value
+        samples = [each for each in samples if each.labels.get(label, if_missing) == value]
+    return samples
+
+
+def _scrape(target: ScrapeTarget, deadline: float) -> dict[str, list[Sample]] | str:
     """Its samples, or why there are none."""
+    if time.monotonic() > deadline:
+        return "the others took too long"
     try:
         samples = parse_exposition(target.endpoint.fetch("/metrics", timeout=_TIMEOUT).decode(errors="replace"))
     except ApiError as error:
         return "not allowed to scrape it (get pods/proxy)" if error.forbidden else str(error)
-    except ValueError:
+    except (ValueError, LookupError):
         return f"{target.endpoint.name} does not answer in Prometheus's text format"
     if not samples:
         return f"{target.endpoint.name} is not a gpuledger reader"
     return {
-        name: [
-            each for each in found if all(each.labels.get(key, value) == value for key, value in target.scope.items())
-        ]
+        name: _in_scope(name, found, target.scope)
         for name, found in samples.items()
-        if not target.is_sidecar or name.startswith(SIDECAR_PREFIX)
+        if name in _DECLARED and (not target.is_sidecar or name.startswith(SIDECAR_PREFIX))
     }

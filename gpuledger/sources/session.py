@@ -55,8 +55,15 @@ class FoundMetrics(NamedTuple):
     readers: dict[str, ReaderState]
     notes: list[str]  # with no source, the first says why
 
+    @property
+    def is_of_a_store(self) -> bool:
+        """In whole or in part, as against scraped."""
+        return self.source is not None and not isinstance(self.source, scrape.Scraped)
+
 
 class Session:
+    _most_readers: int | None = MOST_READERS
+
     def __init__(
         self,
         target: Destination,
@@ -154,7 +161,7 @@ class Session:
             store.warnings.clear()
         return taken
 
-    def inventory(self, namespace: str, each_pod: Callable[[Json], None] = lambda pod: None) -> Inventory:
+    def inventory(self, namespace: str, each_pod: Callable[[Json], None] | None = None) -> Inventory:
         if self.at:
             return Inventory(
                 notes=["The past is shown from metrics alone, so requests and pods that held nothing are not."]
@@ -162,6 +169,17 @@ class Session:
         if self.optional_client is None:
             return Inventory(notes=["There is no cluster, so this is from metrics alone."])
         return self.facts.inventory(self.optional_client, namespace, each_pod)
+
+    @cached_property
+    def _named_readers(self) -> list[scrape.ScrapeTarget]:
+        urls = (url.rstrip("/").removesuffix("/metrics") for url in self.target.reader or ())
+        return [scrape.ScrapeTarget(Endpoint(url), {}) for url in urls]
+
+    def _reader_targets(self, client: Client) -> list[scrape.ScrapeTarget]:
+        return discovery.reader_targets(client)
+
+    def _scrape_sidecars(self, scraped: scrape.Scraped, client: Client, pods: Sequence[PodView]) -> None:
+        scraped.scrape(discovery.sidecar_targets(client, pods, scraped.nodes_with_reader))
 
     def scraped(
         self, pods: Sequence[PodView] | None = (), most: int | None = None, nodes: Collection[str] = ()
@@ -172,11 +190,10 @@ class Session:
         """
         scraped, why = scrape.Scraped(), _NONE_RUNNING
         if self.target.reader or self.optional_client is None:
-            urls = (url.rstrip("/").removesuffix("/metrics") for url in self.target.reader or ())
-            scraped.scrape(scrape.ScrapeTarget(Endpoint(url), {}) for url in urls)
+            scraped.scrape(self._named_readers)
         else:
             try:
-                targets = discovery.reader_targets(self.optional_client)
+                targets = self._reader_targets(self.optional_client)
                 if most and len(targets) > most and self._stores.holding(SourceKind.READER):
                     return scraped, "there are too many readers to scrape"
                 scraped.scrape(targets)
@@ -190,7 +207,7 @@ class Session:
             if pods is None:
                 listing = None if read and read.issuperset(nodes) else self.facts.widest_listing()
                 pods = listing.pods if listing else ()
-            scraped.scrape(discovery.sidecar_targets(self.optional_client, pods, read))
+            self._scrape_sidecars(scraped, self.optional_client, pods)
         if any(scraped.samples.values()):
             return scraped, ""
         failures = [reason if key in reason else f"{key}: {reason}" for key, reason in sorted(scraped.failures.items())]
@@ -200,7 +217,7 @@ class Session:
         """Our readers and sidecars."""
         if self.choice is SourceChoice.DCGM:
             return FoundMetrics(None, {}, [])
-        scraped, why = (None, "") if self.asks_a_store else self.scraped(pods, MOST_READERS, nodes)
+        scraped, why = (None, "") if self.asks_a_store else self.scraped(pods, self._most_readers, nodes)
         try:
             source: Source | None = scraped
             if why or not scraped:

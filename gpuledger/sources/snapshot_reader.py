@@ -5,9 +5,6 @@ from collections.abc import Collection
 
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory
-from gpuledger.cluster.listing import load_nodes, webhook_configuration
-from gpuledger.cluster.plugin_config import PluginPods
-from gpuledger.cluster.setup import Admission
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.figures import Source, Use, read_cards, read_uses
@@ -17,11 +14,11 @@ from gpuledger.sources.past_reader import PastReader
 from gpuledger.sources.past_snapshots import stalled_series
 from gpuledger.sources.period import LATE_DATA, Period, first_round
 from gpuledger.sources.prometheus import Prometheus
-from gpuledger.sources.session import Session
+from gpuledger.sources.session import FoundMetrics, Session
 from gpuledger.sources.sidecar_store import sidecar_store, sidecars_past
 from gpuledger.sources.sightings_reader import read_sightings
 from gpuledger.sources.snapshot import Snapshot
-from gpuledger.workloads.kinds import NAMESPACE, NODE
+from gpuledger.workloads.kinds import NODE
 from gpuledger.workloads.objects import Meta, text, timestamp
 
 _NO_CLUSTER = "there is no cluster"
@@ -62,7 +59,7 @@ class SnapshotReader:
     """A part that may not be read is not an error. It stays None in the snapshot, and `reasons` says why."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._plugin_pods = session, PluginPods()
+        self._session = session
         self.snapshot, self.choice = Snapshot(time.time(), cluster=session.target.cluster or ""), session.choice
         self.cluster_label, self.conventions = session.target.cluster_label, session.conventions
         self.reasons = {"pods": _NO_CLUSTER, "nodes": _NO_CLUSTER, "stalled": "it needs Prometheus"}
@@ -74,23 +71,23 @@ class SnapshotReader:
     def read_cluster(self, namespace: str) -> None:
         if (client := self._session.optional_client) is None:
             return
-        snapshot = self.snapshot
+        snapshot, facts = self.snapshot, self._session.facts
         try:
-            self.inventory = inventory = self._session.inventory(namespace, self._plugin_pods.notice)
+            self.inventory = inventory = self._session.inventory(namespace)
             snapshot.pods = inventory.pods
             note_annotations(snapshot, inventory)
         except ApiError as error:
             self.reasons["pods"] = _refusal(error)
         try:
-            snapshot.nodes = load_nodes(client, self._session.conventions)
+            snapshot.nodes = facts.nodes()
             snapshot.annotations |= {("node", node.name): node.meta.annotations for node in snapshot.nodes}
         except ApiError as error:
             self.reasons["nodes"] = _refusal(error)
         try:
             snapshot.annotations |= {
-                ("namespace", (meta := Meta.of(each)).name): meta.annotations for each in client.list(NAMESPACE)
+                ("namespace", name): own for name, own in facts.namespace_annotations(client).items()
             }
-            snapshot.admission = Admission.of(webhook_configuration(client))
+            snapshot.admission = facts.admission(client)
         except ApiError as error:
             _refusal(error)
 
@@ -99,17 +96,17 @@ class SnapshotReader:
         client, snapshot = self._session.optional_client, self.snapshot
         try:
             if client and snapshot.nodes:
-                snapshot.plugin_configs = dict(self._plugin_pods.configs(client, snapshot.nodes, named))
+                snapshot.plugin_configs = self._session.facts.plugin_configs(client, snapshot.nodes, named)
         except ApiError as error:
             return _refusal(error)
         return ""
 
-    def read_metrics(self, stall_query: str = "") -> None:
+    def read_metrics(self, stall_query: str = "") -> FoundMetrics:
         snapshot = self.snapshot
-        source, snapshot.readers, notes = self._session.metrics(snapshot.pods or (), may_lack=True)
+        source, snapshot.readers, notes = found = self._session.metrics(snapshot.pods or (), may_lack=True)
         if source is None:
             self.reasons["uses"] = self.reasons["stalled"] = f"no metrics: {notes[0].partition(': ')[2]}"
-            return
+            return found
         self.notes += self._session.notes_on_clusters(source)
         self.ended = read_figures(snapshot, source)
         try:
@@ -119,6 +116,7 @@ class SnapshotReader:
                     snapshot.stalled |= stalled_series(sidecar_store(prometheus), stall_query)
         except ApiError as error:
             snapshot.stalled, self.failures["stalled"] = set(), str(error)
+        return found
 
     def read_earlier_counts(self, nodes: Collection[str]) -> None:
         """Of the holders on these nodes, if there is a Prometheus."""

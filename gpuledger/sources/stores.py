@@ -9,7 +9,7 @@ from typing import Protocol
 from gpuledger.cluster.arena_config import ArenaConfig
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
-from gpuledger.cluster.http import Endpoint
+from gpuledger.cluster.http import Endpoint, Fetcher
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources import discovery
 from gpuledger.sources.choice import SourceKind
@@ -74,12 +74,13 @@ class Stores:
             token = self._arena.token_for(address)
         return headers | ({"Authorization": f"Bearer {token}"} if token else {})
 
+    def _service(self, headers: Mapping[str, str]) -> Fetcher:
+        client = self._client() if discovery.names_a_service(self.address) else None
+        return discovery.service_at(self.address, client, 9090, headers, self._settings.prometheus_ca)
+
     @cached_property
     def _named(self) -> Prometheus:
-        client = self._client() if discovery.names_a_service(self.address) else None
-        return Prometheus(
-            discovery.service_at(self.address, client, 9090, self._headers(self.address), self._settings.prometheus_ca)
-        )
+        return Prometheus(self._service(self._headers(self.address)))
 
     def _of_arena(self) -> Iterator[_ArenasService]:
         """It may hold only Arena's own series, so it is asked like a Service that was found, and after those."""

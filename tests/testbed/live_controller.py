@@ -13,7 +13,7 @@ from gpuledger.workloads.kinds import GPU_USAGE
 from tests.testbed import objects
 from tests.testbed.api import serving
 from tests.testbed.kube import CHART, apply, create, get, helm, kubectl, namespace
-from tests.testbed.processes import Scrape, eventually, free_port, http_get, running
+from tests.testbed.processes import BIN, Scrape, eventually, free_port, http_get, running
 from tests.testbed.simulated import Node
 
 
@@ -98,10 +98,11 @@ class LiveNode:
 
 
 @contextlib.contextmanager
-def controller(*flags, **variables):
+def controller(*flags, before=(), **variables):
     """Yields the process, with `page(path)` and `metrics()`. It ends in order, so that it lets go of the Lease."""
     port = free_port()
-    with running("gpuledger-controller", f"--listen=127.0.0.1:{port}", "--interval=1s", *flags, **variables) as process:
+    command = *before, BIN / "gpuledger-controller"
+    with running(*command, f"--listen=127.0.0.1:{port}", "--interval=1s", *flags, **variables) as process:
         process.page = lambda path: http_get(f"http://127.0.0.1:{port}{path}")
         process.metrics = lambda: Scrape(process.page("/metrics")[1])
         eventually(lambda: process.poll() is not None or bool(process.page("/healthz")))
