@@ -125,7 +125,6 @@ class WatchCache(Generic[T]):
             for obj in mappings(page, "items"):
                 gone.discard(key := _key(obj))
                 self._keep(key, self.reduce(obj))
-            page.clear()
         for key in gone:
             self._keep(key, None)
         self._version, self.has_listed = version, True

@@ -90,6 +90,13 @@ class WatchedApi:
             if cuts == self._cuts:
                 send(b"")
 
+    @staticmethod
+    def _page(body, query, version):
+        start, items = int(query.get("continue", [0])[0]), body.get("items", [])
+        end = start + int(query.get("limit", [len(items)])[0])
+        more = {"continue": str(end)} if end < len(items) else {}
+        return body | {"items": items[start:end], "metadata": {"resourceVersion": version, **more}}
+
     def _answer(self, request):
         url = urlsplit(request.path)
         path, query = url.path.strip("/").split("/"), parse_qs(url.query)
@@ -108,7 +115,7 @@ class WatchedApi:
                 version, api = str(self.version), ProxyingApi(self.objects, self.pods, self.stores)
             status, body = api(request)
             if verb in ("list", "version"):
-                body = body | {"metadata": {"resourceVersion": version}}
+                body = self._page(body, query, version)
         request.send_response(status)
         for name, value in headers.items():
             request.send_header(name, value)

@@ -50,6 +50,11 @@ def values(cache):
     return {name: data["v"] for (_, name), data in cache.items().items()}
 
 
+def test_it_lists_every_page(api, start, monkeypatch):
+    monkeypatch.setattr(clients, "_PAGE", "1")
+    assert values(start()) == {"a": "1", "b": "1"} and api.count("list") == 2
+
+
 def test_on_a_quiet_cluster_it_watches_again_with_no_list_and_no_warning(api, start, monkeypatch, caplog):
     monkeypatch.setattr(clients, "LONGEST_SILENCE", 0.6)
     cache = start()
