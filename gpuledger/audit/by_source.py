@@ -54,7 +54,7 @@ def findings_of(name: str, rule: Rule, snapshot: Snapshot, limits: Thresholds) -
             *(name, severity, subject, evidence + remark, str(fix), snapshot.moment, source),
             user=user or None,
             team=team or None,
-            idle_for=use.idle_for if use else None,
+            idle_for=use.idle_for if use and use.is_holder else None,
             owners_evidence=Wording.of(evidence).for_owner + remark,
             owners_fix=Wording.of(fix).for_owner,
             topic=Wording.of(evidence).topic,

@@ -19,7 +19,7 @@ NOT_NAMED = "holder not named"
 _IS_GAP = f"kind IN ('{EntryKind.UNOBSERVED}', '{EntryKind.MISSING}')"
 _IS_HOLDER = f"kind = '{EntryKind.CONTAINER}'"
 _HOLDER = "node, gpu_uuid, mig_profile, namespace, pod, pod_uid, container"
-_DESCRIBING = [name for name in SERIES_LABELS if name not in _HOLDER.split(", ")]
+_DESCRIBING = [name for name in (*SERIES_LABELS, "team") if name not in _HOLDER.split(", ")]
 
 
 class Occupancy(NamedTuple):

@@ -232,6 +232,8 @@ def test_the_past_has_the_waste_that_has_ended_also_across_a_restart(request, st
     assert found(result) == NOW_WASTED | {("idle-holder", "woke"), ("idle-holder", "napped"), ("low-use", "low-ended")}
     ago = {each["pod"]: (now - each["last_seen"]) / 60 for each in result["findings"] if each["last_seen"] < now}
     assert ago == pytest.approx({"woke": 21, "napped": 106, "low-ended": 50}, abs=12)
+    assert len({each["id"] for each in result["findings"]}) == 5
+    assert all(each["idle_seconds"] >= 3600 for each in result["findings"] if each["rule"] == "idle-holder")
 
 
 def through_the_api(wasted, prometheus):

@@ -7,8 +7,15 @@ import time
 
 import pytest
 
+from gpuledger.cluster.client import Client
+from gpuledger.cluster.config import connect
+from gpuledger.controller.look import JobLook
+from gpuledger.controller.telling.events import Events, involved_in
+from gpuledger.controller.telling.state import Notice, NoticeKind
+from gpuledger.controller.usage import OF_A_NODE, JobReference, Usage
+from gpuledger.controller.writes import Writes
 from tests.testbed import objects
-from tests.testbed.kube import kubectl, namespace
+from tests.testbed.kube import create, kubectl, namespace
 from tests.testbed.live_controller import LiveNode, controller, install_usages, status_of, usages
 from tests.testbed.processes import ROOT, eventually, free_port, http_get, run, running
 from tests.testbed.telling import receiver
@@ -136,3 +143,17 @@ def test_the_manuals_routing_takes_each_alert_to_its_owner(node, tmp_path):
         "gpuusage": usage["metadata"]["name"],
         "id": usage["status"]["findings"][0]["id"],
     }
+
+
+def test_a_finding_about_no_pod_is_shown_on_its_node():
+    create(objects.node("drifting", {}))
+    try:
+        usage = Usage("gpuledger", "node-drifting", JobReference(kind=OF_A_NODE, name="drifting"))
+        notice = Notice(id="1", kind=NoticeKind.OPENED, at=time.time(), text="it drifts", event_reason="GpuConfigDrift")
+        events = Events(Writes(Client(connect()), lambda: True))
+        events.involved = {usage.key: involved_in(usage, JobLook())}
+        for _ in range(2):
+            events.send(usage, notice)
+        assert kubectl("describe", "node", "drifting").stdout.count("it drifts") == 1
+    finally:
+        kubectl("delete", "node", "drifting")

@@ -69,3 +69,20 @@ class Telling:
 
     def metrics(self):
         return Scrape(generate_latest(self._registry))
+
+
+def told(rig, job="lm"):
+    return [each.cleared_by or each.kind for each in rig.status(job).notices]
+
+
+def idle_job(rig):
+    job, pod = rig.start_job("lm")
+    rig.run(90)
+    assert told(rig) == ["opened"]
+    return job, pod
+
+
+def work(rig, pod, seconds):
+    process = rig.node.run(rig.node.a, pod, "main", 0.2, 1.0)
+    rig.run(seconds)
+    rig.node.end(process.pid)

@@ -20,6 +20,7 @@ from gpuledger.controller.writes import NotLeadingError
 log = logging.getLogger(__name__)
 
 _LOOK_EVERY = 0.5
+_MANY_JOBS = 1000  # each so many that wait slow a look down, and add to the pause after it
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED = 0.5, 15.0, 3600.0
 _OF_THE_NOTICE = (400, 413, 422)
 _OF_THE_MOMENT = (408, 425, 429)
@@ -63,6 +64,7 @@ class Courier:
         self._outcomes = {each: metrics.tries.labels(destination.name, each) for each in ("sent", "failed", "refused")}
         self._troubles: dict[str, _Trouble] = {}
         self._sent, self._failures, self._last_error = 0, 0, ""
+        self._jobs_waiting = 0
 
     def _waiting(self, usage: Usage | None) -> list[Notice]:
         return [each for each in usage.status.notices if self.destination.mark not in each.taken_by] if usage else []
@@ -72,6 +74,7 @@ class Courier:
         waiting = [
             (usage, own) for usage in self._book.usages() if usage.status.notices and (own := self._waiting(usage))
         ]
+        self._jobs_waiting = len(waiting)
         self._pending.set(sum(self.destination.wants(each) for _, own in waiting for each in own))
         self._troubles = {own[0].id: found for _, own in waiting if (found := self._troubles.get(own[0].id))}
         waiting.sort(key=lambda each: (self._troubles.get(each[1][0].id, _Trouble()).failures, each[1][0].at))
@@ -143,7 +146,7 @@ class Courier:
             return _LOOK_EVERY
         except ApiError as error:
             return self._pause_after(error)
-        return pause
+        return pause + self._jobs_waiting // _MANY_JOBS * _LOOK_EVERY
 
     def work(self) -> None:
         time.sleep(self.go_round())

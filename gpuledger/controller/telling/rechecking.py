@@ -103,12 +103,14 @@ class Recheck:
             own = [use for use in own if use["gpu_uuid"] == (finding.gpu_uuid or "")] or own
         if finding.rule == _STALLED and own and all(map(self._may_be_stalled, own)):
             return False
-        return all(self._can_judge(finding.rule, use) for use in own)
+        return all(self._can_judge(finding.rule, use) for use in own if not use.is_placeholder)
 
     def _is_card_judged(self, finding: OpenFinding) -> bool:
         """A reader that is well and does not list the card no longer has it."""
         card = self._cards.get((finding.node or "", finding.gpu_uuid or ""))
-        return card is None or (card.unheld_memory if finding.rule == _STRANDED else card.busy) is not None
+        if card and finding.rule == _STRANDED:
+            return card.unheld_memory is not None
+        return card is None or bool(finding.pod) or card.busy is not None  # a MIG card has no busy figure
 
     def was_looked_for(self, finding: OpenFinding, job: JobLook) -> bool:
         rule, node, pods = RULES[finding.rule], finding.node or "", _pods_of(finding, job)

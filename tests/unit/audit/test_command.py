@@ -1,3 +1,4 @@
+import csv
 import time
 from datetime import UTC, datetime
 
@@ -83,6 +84,21 @@ def test_a_memory_hog_is_named_with_its_neighbour_and_what_is_free(cli, connect,
     played(node, connect)
     (finding,) = cli("audit", "-o", "json").json()["findings"]
     assert finding["evidence"] == "uses 12.0 GiB, 3.0x its 4.0 GiB; 0.5 GiB free; at risk: team-a/b/main"
+
+
+def test_json_and_csv_say_whose_a_finding_is_and_for_how_long_it_has_been_idle(cli, connect, node):
+    exempt = {"gpuledger.io/exempt-until": "2999-01-01"}
+    pods = [
+        node.tenant("sleeper", node.a, annotations={"gpuledger.io/user": "ana"}),
+        node.tenant("spare", node.a, annotations=exempt),
+    ]
+    played(node, connect, pods)
+    flags = "audit", *IDLE, "--rule", "idle-holder", "-o"
+    shown, (row,) = cli(*flags, "json").json(), csv.DictReader(cli(*flags, "csv").out.splitlines())
+    (finding,), (exempted,) = shown["findings"], shown["exempted"]
+    assert list(row.items())[-4:] == [("id", finding["id"]), ("user", "ana"), ("team", ""), ("idle_seconds", "180")]
+    assert (exempted["user"], exempted["team"], exempted["idle_seconds"]) == (None, None, 180)
+    assert exempted["id"] not in ("", finding["id"])
 
 
 def outlives(node, duty):
