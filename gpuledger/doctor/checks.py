@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+ASK_FOR_THE_ROLE = "ask for the operator's role (docs/security.md)"
+
 
 class Outcome(StrEnum):
     OK = "ok"

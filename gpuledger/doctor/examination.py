@@ -1,7 +1,7 @@
 """Every check of an installation, in order."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from gpuledger.cluster.client import Client
@@ -10,10 +10,12 @@ from gpuledger.cluster.listing import load_nodes, webhook_configuration
 from gpuledger.cluster.pods import PodView
 from gpuledger.cluster.setup import Admission
 from gpuledger.doctor.admission import check_annotations, check_webhook
-from gpuledger.doctor.checks import Check, Outcome
+from gpuledger.doctor.checks import ASK_FOR_THE_ROLE, Check, Outcome
+from gpuledger.doctor.controller_survey import check_controller
 from gpuledger.doctor.exporter import check_exporter, compare_with_exporter
 from gpuledger.doctor.installation import Installation, nodes_at_risk_of_reset, resets_time_slicing
 from gpuledger.doctor.readers import check_admin_claim, check_readers, check_yunikorn
+from gpuledger.doctor.refusals import if_allowed
 from gpuledger.doctor.sidecar_survey import survey_sidecars
 from gpuledger.doctor.sidecars import check_sidecars, injects_sidecars
 from gpuledger.doctor.store import check_prometheus, check_sidecar_scrape, lately_scraped, unusable
@@ -35,15 +37,6 @@ EVENT = Kind("", "Event", "events")
 _READERS_SEEN, _SIDECARS_SEEN = 6 * 3600, 7 * 86400
 
 
-def _if_allowed(read: Callable[[], Iterable[Json]]) -> list[Json] | None:
-    try:
-        return list(read())
-    except ApiError as error:
-        if not error.forbidden:
-            raise
-        return None
-
-
 def _node_essentials(node: Json) -> Json:
     metadata, status = mapping(node, "metadata"), mapping(node, "status")
     return {"metadata": only(metadata, "name", "labels"), "status": only(status, "nodeInfo")}
@@ -51,13 +44,13 @@ def _node_essentials(node: Json) -> Json:
 
 def _read_installation(client: Client) -> Installation:
     """As much of it as the caller may read."""
-    pods = _if_allowed(lambda: reader_pods(client))
+    pods = if_allowed(lambda: reader_pods(client))
     if pods is None:
         return Installation()
-    daemon_sets = _if_allowed(lambda: components(client, DAEMON_SET, "reader"))
+    daemon_sets = if_allowed(lambda: components(client, DAEMON_SET, "reader"))
     warnings: list[Json] = []
     for namespace in {Meta.of(each).namespace for each in (*pods, *(daemon_sets or ()))}:
-        warnings += _if_allowed(partial(client.list, EVENT, namespace, fields="type=Warning")) or ()
+        warnings += if_allowed(partial(client.list, EVENT, namespace, fields="type=Warning")) or ()
     return Installation(map(_node_essentials, client.list(NODE)), pods, daemon_sets, warnings)
 
 
@@ -86,7 +79,7 @@ class _Examination:
         except ApiError as error:
             if not error.forbidden:
                 raise
-            yield Check("webhook", Outcome.UNCHECKED, str(error), "ask for the operator's role (docs/security.md)")
+            yield Check("webhook", Outcome.UNCHECKED, str(error), ASK_FOR_THE_ROLE)
 
     @cached_property
     def _store(self) -> Prometheus | None:
@@ -111,7 +104,7 @@ class _Examination:
             return []
 
     def _has_sidecars(self) -> bool:
-        replicas = (client := self._client) and _if_allowed(lambda: component_pods(client, "webhook"))
+        replicas = (client := self._client) and if_allowed(lambda: component_pods(client, "webhook"))
         if any(map(injects_sidecars, replicas or ())) or any(pod.sidecar_port for pod in self._pods or ()):
             return True
         return not replicas and bool(self._lately_scraped(SIDECAR_PREFIX, _SIDECARS_SEEN))
@@ -146,7 +139,7 @@ class _Examination:
             return [*exporter, Check("readers", Outcome.FAILED, "no node reader or sidecar was found", cure)]
         return exporter
 
-    def checks(self) -> Iterator[Check]:
+    def _of_the_figures(self) -> Iterator[Check]:
         session, client, gpu_nodes = self._session, self._client, list[str]()
         if client:
             yield from self._admission(client)
@@ -173,6 +166,11 @@ class _Examination:
         yield from check_yunikorn(uses, readers)
         yield from self._scrape_checks(check_prometheus(self._store, list(readers)))
         yield from self._comparison({*gpu_nodes, *readers} if client or session.target.reader else ())
+
+    def checks(self) -> Iterator[Check]:
+        yield from self._of_the_figures()
+        if self._client:
+            yield from check_controller(self._client, self._pods or ())
 
 
 def examine(session: Session) -> Iterator[Check]:

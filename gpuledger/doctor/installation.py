@@ -44,7 +44,7 @@ def _explained(state: str, message: str, otherwise: str) -> Diagnosis:
     return Diagnosis(f"{state}: {shown}" if shown else state, cure)
 
 
-def _complaints(pod: Json) -> Iterator[str]:
+def complaints(pod: Json) -> Iterator[str]:
     for condition in mappings(pod, "status", "conditions"):
         if (condition.get("type"), condition.get("status")) == ("PodScheduled", "False"):
             yield text(condition, "message")
@@ -91,7 +91,7 @@ class Installation:
         return self._why_not_running(self._pods[node]) if node in self._pods else self._why_no_pod(node)
 
     def _why_not_running(self, pod: Json) -> Diagnosis | None:
-        meta, complaint = Meta.of(pod), next(_complaints(pod), "")
+        meta, complaint = Meta.of(pod), next(complaints(pod), "")
         is_pending = text(pod, "status", "phase") == "Pending"
         if not is_pending and not complaint:
             return None

@@ -4,10 +4,12 @@ import json
 
 import pytest
 
-from gpuledger.cluster import listing
+from gpuledger.cli.main import main
+from gpuledger.cluster import assembly
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.config import connect
 from gpuledger.cluster.errors import ApiError
+from gpuledger.controller.lease import Lease
 from gpuledger.workloads import kinds
 from tests.testbed import objects
 from tests.testbed.kube import apply, create, get, install_crd, kubeconfig_for, kubectl, namespace
@@ -63,12 +65,49 @@ def test_under_its_own_account_it_does_its_rounds_and_nothing_is_refused(tmp_pat
             assert "forbidden" not in running.log()
 
 
+@pytest.fixture
+def doctor(tmp_path, monkeypatch, capsys):
+    """Its checks of the controller, for a caller with only the operator's role."""
+    kubectl("create", "serviceaccount", "operator", "-n", HOME)
+    binding = f"--clusterrole={HOME}-operator", f"--serviceaccount={HOME}:operator"
+    kubectl("create", "clusterrolebinding", f"{HOME}-doctor", *binding)
+    config = kubeconfig_for("operator", HOME, tmp_path)
+
+    def ask():
+        monkeypatch.setattr("sys.argv", ["gpuledger", "doctor", f"--kubeconfig={config}", "-o", "json"])
+        with pytest.raises(SystemExit):
+            main()
+        checks = json.loads(capsys.readouterr().out)["checks"]
+        return {each["name"]: (each["outcome"], each["detail"]) for each in checks}
+
+    yield ask
+    kubectl("delete", "clusterrolebinding", f"{HOME}-doctor")
+
+
+def test_doctor_needs_only_the_operators_role(doctor):
+    (pod,) = eventually(lambda: get("pods", "-n", HOME)["items"])
+    name = pod["metadata"]["name"]
+    assert doctor()["controller"][1].startswith(f"no replica in {HOME} is ready")
+
+    ready = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
+    Client(connect()).patch(kinds.POD, HOME, name, ready, "status")
+    (lease := Lease(Client(connect()), HOME, f"{name}_0")).renew()
+    checks = doctor()
+    assert checks["controller"] == ("ok", f"{HOME}/{name} is active, and its rounds succeed")
+    assert [checks[each][0] for each in ("gpuusages", "notices")] == ["ok", "ok"]
+
+    by_hand = [{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--reclaim=on"}]
+    Client(connect()).patch(kinds.JOB_KINDS["Deployment"], HOME, f"{HOME}-controller", by_hand)
+    lease.release()
+    assert "it is on, but the controller may not patch" in str(doctor())
+
+
 def test_it_may_follow_every_kind_that_the_inventory_is_made_of():
     """A supporting kind that is refused is taken for empty, without a word."""
     others = kinds.POD, kinds.NODE, kinds.NAMESPACE, kinds.RESOURCE_SLICE, kinds.WEBHOOK_CONFIGURATION
     needed = [
         (verb, kind)
-        for kind in (*listing._SUPPORTING, *kinds.JOB_KINDS.values(), *others)
+        for kind in (*assembly.SUPPORTING, *kinds.JOB_KINDS.values(), *others)
         for verb in ("list", "watch")
     ]
     allowed = answers(*(may(ACCOUNT, *each) for each in needed))

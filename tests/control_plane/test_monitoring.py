@@ -124,6 +124,9 @@ HEALTH = {
     "GpuledgerWebhookLookupsGivenUp",
     "GpuledgerCertificateExpiring",
 }
+OF_THE_CONTROLLER = {
+    f"GpuledgerController{each}" for each in ("Down", "RoundsFailing", "WritesFailing", "NoticesStuck", "ReclaimHalted")
+}
 UNREAD = {"GpuUnreadRequest"}
 SLOW = {"GpuLowUse"}  # it needs hours, which test_audit_forms.py gives it
 ABSENT = {"GpuledgerNoReaders", "GpuledgerWebhookDown"}
@@ -144,7 +147,7 @@ def test_a_request_that_cannot_be_read_fires_once_it_has_a_card(tmp_path):
 def test_our_own_ill_health_fires_and_no_alert_goes_untested(tmp_path):
     assert_firing(tmp_path, AILING, {(name, "") for name in HEALTH})
     assert_firing(tmp_path, {"other": "1"}, {(name, "") for name in ABSENT})
-    assert {name for name, _ in FINDINGS} | HEALTH | ABSENT | UNREAD | SLOW == set(ALERTS)
+    assert {name for name, _ in FINDINGS} | HEALTH | ABSENT | UNREAD | SLOW | OF_THE_CONTROLLER == set(ALERTS)
 
 
 A_SIDECAR = 'gpuledger_sidecar_reader_info{node="n", namespace="team-a", pod="p"}'
@@ -172,9 +175,51 @@ def test_readers_are_missed_only_where_they_were_asked_for(tmp_path, readers_ask
         values = ("metrics.prometheusRule=true", "sidecar.enabled=true", f"reader.enabled={readers_asked_for}".lower())
         (spec,) = (each["spec"] for each in rendered(*values) if each["kind"] == "PrometheusRule")
         names = {rule["alert"] for group in spec["groups"] for rule in group["rules"]}
-        assert names | {"GpuledgerNoReaders"} == set(ALERTS)
+        assert names | {"GpuledgerNoReaders"} == set(ALERTS) - OF_THE_CONTROLLER
         (rules := tmp_path / "rules.yaml").write_text(yaml.safe_dump(spec))
     assert_firing(tmp_path, series | EXPIRY, expected, rules)
+
+
+ALWAYS, NEVER, RISING = f"1x{MINUTES}", f"0x{MINUTES}", f"0+1x{MINUTES}"
+SOUND_CONTROLLER = {
+    'active{instance="a"}': ALWAYS,
+    'active{instance="b"}': NEVER,
+    'rounds_total{instance="a", outcome="done"}': RISING,
+    'rounds_total{instance="b", outcome="done"}': NEVER,
+    'writes_total{outcome="written"}': RISING,
+    'writes_total{outcome="failed"}': f"0x{MINUTES - 5} 1x5",
+    'notices_pending{destination="events"}': f"0x{MINUTES - 5} 1x5",
+    "reclaim_halted": NEVER,
+}
+
+
+def of_a_controller(series):
+    return {f"{PREFIX}controller_{name}": values for name, values in series.items()} | {"gpuledger_reader_info": ALWAYS}
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ({}, ""),
+        ({'active{instance="a"}': NEVER}, "Down"),
+        ({'active{instance="a"}': "1x5", 'active{instance="b"}': "0x5"}, "Down"),
+        ({'rounds_total{instance="a", outcome="done"}': f"0+1x5 5x{MINUTES}"}, "RoundsFailing"),
+        ({'writes_total{outcome="refused"}': RISING}, "WritesFailing"),
+        ({'notices_pending{destination="notify-1"}': ALWAYS}, "NoticesStuck"),
+        ({"reclaim_halted": ALWAYS}, "ReclaimHalted"),
+    ],
+)
+def test_each_fault_of_the_controller_fires_its_alert(tmp_path, fault, expected):
+    firing = {(f"GpuledgerController{expected}", "")} if expected else set()
+    assert_firing(tmp_path, of_a_controller(SOUND_CONTROLLER | fault) | EXPIRY, firing)
+
+
+def test_the_chart_misses_a_controller_that_was_never_scraped(tmp_path):
+    objects = rendered("metrics.prometheusRule=true", "controller.enabled=true")
+    (spec,) = (each["spec"] for each in objects if each["kind"] == "PrometheusRule")
+    (rules := tmp_path / "rules.yaml").write_text(yaml.safe_dump(spec))
+    assert_firing(tmp_path, of_a_controller({}) | EXPIRY, {("GpuledgerControllerDown", "")}, rules)
+    assert_firing(tmp_path, of_a_controller(SOUND_CONTROLLER) | EXPIRY, set(), rules)
 
 
 def of_sidecars(series, pods):

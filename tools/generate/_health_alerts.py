@@ -5,7 +5,7 @@ from prometheus_client.metrics import MetricWrapperBase
 from gpuledger.audit.declaration import Alert
 from gpuledger.audit.queries import bracketed, lines, series
 from gpuledger.metrics import Metric
-from gpuledger.schema import SIDECAR_PREFIX
+from gpuledger.schema import PREFIX, SIDECAR_PREFIX
 from gpuledger.sources.promql import one_of
 from webhook.metrics import Metrics
 
@@ -44,6 +44,49 @@ def _no_readers(webhook: Metrics) -> str:
     )
     only_sidecars = bracketed(has_sidecars, f"unless on () last_over_time({reader}[1d])")
     return lines(f"absent({reader})", f"unless on () {only_sidecars}")
+
+
+def _controller_alerts() -> list[Alert]:
+    """The chart leaves out those that begin with GpuledgerController where there is no controller."""
+    own = f"{PREFIX}controller_"
+    rounds, writes = f'{own}rounds_total{{outcome="done"}}', f'{own}writes_total{{outcome=~"refused|failed"}}'
+    return [
+        _alert(
+            "GpuledgerControllerDown",
+            # As with the readers, the chart knows that one was asked for, and has the first line.
+            lines(f"absent({own}active == 1)", f"and on () last_over_time({own}active[1d])"),
+            "warning",
+            "No replica of the controller is active, so no receipt is written and no owner is told.",
+            lasting="10m",
+        ),
+        _alert(
+            "GpuledgerControllerRoundsFailing",
+            lines(f"max({own}active) == 1", f"unless sum(increase({rounds}[10m])) > 0"),
+            "warning",
+            "The controller's rounds fail; its log and its /readyz say why.",
+            lasting="10m",
+        ),
+        _alert(
+            "GpuledgerControllerWritesFailing",
+            f"sum(increase({writes}[5m])) > 0",
+            "warning",
+            "The controller cannot write some GPUUsages; its log says why.",
+            lasting="15m",
+        ),
+        _alert(
+            "GpuledgerControllerNoticesStuck",
+            f"max by (destination) ({own}notices_pending) > 0",
+            "warning",
+            "Notices wait for {{ $labels.destination }}; the controller's log says why.",
+            lasting="15m",
+        ),
+        _alert(
+            "GpuledgerControllerReclaimHalted",
+            f"max({own}reclaim_halted) == 1",
+            "warning",
+            "Most jobs turned idle at once, so nothing is reclaimed; gpuledger doctor says how to go on.",
+        ),
+    ]
 
 
 def health_alerts() -> list[Alert]:
@@ -99,4 +142,5 @@ def health_alerts() -> list[Alert]:
             "The webhook's certificate expires within a week, and has not been renewed.",
             lasting="1h",
         ),
+        *_controller_alerts(),
     ]

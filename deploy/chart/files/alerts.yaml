@@ -508,3 +508,39 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The webhook's certificate expires within a week, and has not been renewed."
+      - alert: GpuledgerControllerDown
+        expr: |
+          absent(gpuledger_controller_active == 1)
+          and on () last_over_time(gpuledger_controller_active[1d])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "No replica of the controller is active, so no receipt is written and no owner is told."
+      - alert: GpuledgerControllerRoundsFailing
+        expr: |
+          max(gpuledger_controller_active) == 1
+          unless sum(increase(gpuledger_controller_rounds_total{outcome="done"}[10m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller's rounds fail; its log and its /readyz say why."
+      - alert: GpuledgerControllerWritesFailing
+        expr: |
+          sum(increase(gpuledger_controller_writes_total{outcome=~"refused|failed"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller cannot write some GPUUsages; its log says why."
+      - alert: GpuledgerControllerNoticesStuck
+        expr: |
+          max by (destination) (gpuledger_controller_notices_pending) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Notices wait for {{ $labels.destination }}; the controller's log says why."
+      - alert: GpuledgerControllerReclaimHalted
+        expr: |
+          max(gpuledger_controller_reclaim_halted) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Most jobs turned idle at once, so nothing is reclaimed; gpuledger doctor says how to go on."

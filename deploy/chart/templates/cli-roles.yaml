@@ -27,7 +27,7 @@ rules:
   {{- if (.Values.controller).enabled }}
   - {apiGroups: [gpuledger.io], resources: [gpuusages], verbs: [get, list, watch]}
   # For `gpuledger doctor`: whether a replica is active, and whether it has the rights that its settings need.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuledger-controller], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gpuledger-controller], verbs: [get, list]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   {{- end }}
   {{- include "gpuledger.operatorTemplateRules" . | nindent 2 }}

@@ -71,14 +71,16 @@ metadata:
   {{- include "gpuledger.metadata" (list . "alerts") | nindent 2 }}
     {{- with $metrics.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- /* The file has to guess whether node readers are wanted. Here that is known. */}}
+  {{- /* The file has to guess whether node readers and a controller are wanted. Here that is known. */}}
   {{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
   {{- range $group := $alerts.groups }}
   {{- range $rule := $group.rules }}
-  {{- if eq $rule.alert "GpuledgerNoReaders" }}
+  {{- if has $rule.alert (list "GpuledgerNoReaders" "GpuledgerControllerDown") }}
   {{- $_ := set $rule "expr" (splitList "\n" $rule.expr | first) }}
-  {{- if not $.Values.reader.enabled }}{{ $_ = set $group "rules" (without $group.rules $rule) }}{{ end }}
   {{- end }}
+  {{- $lacksReaders := and (eq $rule.alert "GpuledgerNoReaders") (not $.Values.reader.enabled) }}
+  {{- $lacksController := and (hasPrefix "GpuledgerController" $rule.alert) (not ($.Values.controller).enabled) }}
+  {{- if or $lacksReaders $lacksController }}{{ $_ := set $group "rules" (without $group.rules $rule) }}{{ end }}
   {{- end }}
   {{- end }}
   {{- toYaml $alerts | nindent 2 }}
