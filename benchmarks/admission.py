@@ -147,7 +147,7 @@ def throughput(folder: Path) -> Iterator[Result]:
 
 def _listed(kind: str, number: int) -> Json:
     if kind == "gpuusages":  # a tenth are of one name, and the others each of its own
-        return finished_run(f"job-{number}" if number % 10 else "train", number)
+        return finished_run(f"job-{number}" if number % 10 else "train", number, held=0.125)
     if kind == "jobs":
         made = job(f"job-{number}" if number else "train", labels={})
         made["metadata"] |= {"uid": f"{number:036}", "annotations": {"gpuledger.io/user": f"user-{number % 500}"}}
@@ -220,7 +220,7 @@ def advice(folder: Path) -> Iterator[Result]:
         for each in small, large:
             synced = {"resource": str(GPU_USAGE), "state": "synced"}
             eventually(lambda each=each, synced=synced: bool(each.metrics().find("webhook_cache_state", **synced)), 120)
-            if "a replica would do" not in each.post(of_job)[1]:
+            if "9% busy" not in each.post(of_job)[1]:
                 raise RuntimeError("no advice was given")
         sides = ((large, of_pod), (off, of_pod), (large, of_job), (small, of_job), (off, of_job))
         rounds = [[_wrk(*side, 1)[1] for side in sides] for _ in range(ROUNDS)]

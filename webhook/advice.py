@@ -8,7 +8,7 @@ from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.jobs import Job, describe_job
 from gpuledger.workloads.kinds import Lookup
 from gpuledger.workloads.nodes import NodePool
-from gpuledger.workloads.objects import Json, Meta, mapping, text
+from gpuledger.workloads.objects import Json, Owner, mapping, text
 from gpuledger.workloads.quantity import InvalidObjectError
 from gpuledger.workloads.recorded import REQUESTS_KEY
 from webhook.earlier_runs import Kin, RunIndex
@@ -31,12 +31,10 @@ class Cached(Lookup, Protocol):
 
 def _reaches_its_submitter(review: Request) -> bool:
     """A controller's warnings go to its log. `kubectl create job --from=cronjob/NAME` gives a person's Job an owner."""
-    owners = mapping(review.obj, "metadata").get("ownerReferences")
-    if not owners:
-        return True
-    meta = Meta.of(review.obj)
-    is_by_hand = meta.owner.kind == "CronJob" and meta.annotation("cronjob.kubernetes.io/instantiate") == "manual"
-    return is_by_hand or not (meta.owner.kind or meta.owning_pod.kind)
+    owner = Owner.of(review.obj)
+    if owner.kind == "CronJob":
+        return text(review.obj, "metadata", "annotations", "cronjob.kubernetes.io/instantiate") == "manual"
+    return not owner.kind and not Owner.pod_of(review.obj).kind
 
 
 def _is_second_call(pod: Json) -> bool:

@@ -58,7 +58,6 @@ def earlier_run(usage: Json) -> EarlierRun | None:
     shortest = _SHORTEST_FAILED_HOURS if receipt.phase == "Failed" else _SHORTEST_HOURS
     is_measured = not (receipt.is_estimated or receipt.lacks_hours) and known >= _LEAST_KNOWN * receipt.usable_hours
     is_whole = receipt.idle_hours is not None and bool(held and receipt.peak_card_share)
-    not_idle = 0.0 if receipt.idle_hours is None else round(known - receipt.idle_hours, 4)
     namespace, kind, name = receipt.job
     return EarlierRun(
         receipt.counted_to,
@@ -68,8 +67,7 @@ def earlier_run(usage: Json) -> EarlierRun | None:
         name,
         is_measured and is_whole and known >= shortest * held,
         known,
-        # As in the audit's low-use: time that is not idle has video work in it.
-        max(not_idle, receipt.busy_hours or 0),
+        receipt.work_hours,
         held,
         receipt.peak_card_share or 0.0,
         receipt.peak_memory,

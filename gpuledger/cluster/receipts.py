@@ -7,6 +7,7 @@ from gpuledger.workloads.objects import Json, mapping, mappings, text, timestamp
 
 _OF_A_NODE = "Node"  # it keeps the findings that are about no job
 _FINAL_PHASES = ("Succeeded", "Failed", "Ended")
+_ROUNDING = 2.5e-4  # what can be left of four figures that were each rounded to four digits
 _AMOUNTS = {
     "held": "held",
     "busy": "busy",
@@ -30,7 +31,11 @@ class NotedFinding(NamedTuple):
     severity: str
     evidence: str
     fix: str
+    pod: str
+    container: str
+    times: int  # of the findings of its rule that it stands for
     since: float | None
+    absent_since: float | None  # it clears if that lasts
 
 
 class Receipt(NamedTuple):
@@ -81,14 +86,20 @@ class Receipt(NamedTuple):
     @property
     def usable_hours(self) -> float:
         """Placeholders hold cards, and cannot use them."""
-        return max((self.held_hours or 0) - (self.reserved_hours or 0), 0.0)
+        return _rest(self.held_hours or 0, self.reserved_hours or 0)
 
     @property
     def known_hours(self) -> float:
         """The held hours whose use is known."""
         if self.busy_hours is None or self.unknown_hours is None:
             return 0.0
-        return max(round(self.usable_hours - self.unknown_hours, 5), 0.0)  # each was rounded to six digits
+        return _rest(self.usable_hours, self.unknown_hours)
+
+    @property
+    def work_hours(self) -> float:
+        """As in the audit's low-use: time that is not idle has video work in it, and busy time has bursts."""
+        not_idle = 0.0 if self.idle_hours is None else _rest(self.known_hours, self.idle_hours)
+        return max(not_idle, self.busy_hours or 0)
 
     @property
     def busy_ratio(self) -> float | None:
@@ -100,12 +111,18 @@ class Receipt(NamedTuple):
         return max(1 - self.known_hours / usable, 0.0) if (usable := self.usable_hours) else None
 
 
+def _rest(hours: float, less: float) -> float:
+    return 0.0 if less and hours - less < _ROUNDING else hours - less
+
+
 def _amount(value: object) -> float | None:
     return value if isinstance(value, int | float) and not isinstance(value, bool) and value >= 0 else None
 
 
 def _finding(found: Json) -> NotedFinding:
-    return NotedFinding._make((*(text(found, key) for key in NotedFinding._fields[:-1]), timestamp(found, "since")))
+    words = {key: text(found, key) for key in ("id", "rule", "severity", "evidence", "fix", "pod", "container")}
+    since, absent_since = timestamp(found, "since"), timestamp(found, "absentSince")
+    return NotedFinding(**words, times=int(_amount(found.get("count")) or 1), since=since, absent_since=absent_since)
 
 
 def receipt_of(usage: Json) -> Receipt | None:

@@ -12,7 +12,6 @@ from tests.testbed.processes import eventually, run
 from tests.testbed.receipts import finished_run
 from tests.testbed.webhook import issue, served
 
-WEBHOOKS_ROLE = "ClusterRole", "gpuledger-webhook"
 ADVICE = "Warning: gpuledger: its last 5 runs were 9% busy with 7 GiB at most; a replica would do\n"
 
 
@@ -22,12 +21,27 @@ def account_with(role, place, folder, kind="clusterrole"):
     return kubeconfig_for(role, place, folder)
 
 
-def test_a_tenant_sees_its_jobs_use_and_their_receipts(chart, tmp_path):
+def copy_role(name, copy, *settings):
+    (role,) = (
+        each for each in rendered(*settings) if (each["kind"], each["metadata"]["name"]) == ("ClusterRole", name)
+    )
+    apply(role | {"metadata": role["metadata"] | {"name": copy}})
+
+
+@pytest.fixture
+def tenants_roles():
+    for name in ("view", "tenant"):
+        copy_role(f"gpuledger-{name}", f"receipts-{name}", "controller.enabled=true")
+    yield "view", "receipts-tenant"
+    kubectl("delete", "clusterrole", "receipts-view", "receipts-tenant")
+
+
+def test_a_tenant_sees_its_jobs_use_and_their_receipts(tenants_roles, tmp_path):
     install_usages()
     place = namespace("tenant-receipts")
     kubectl("create", "role", "pods-only", "-n", place, "--verb=list", "--resource=pods,jobs")
     pods_only = account_with("pods-only", place, tmp_path, "role")
-    accounts = [account_with(role, place, tmp_path) for role in ("view", "gpuledger-tenant")]
+    accounts = [account_with(role, place, tmp_path) for role in tenants_roles]
 
     def top(account, *arguments):
         done = run("gpuledger", "top", "job", f"--kubeconfig={account}", *arguments)
@@ -43,10 +57,6 @@ def test_a_tenant_sees_its_jobs_use_and_their_receipts(chart, tmp_path):
         without_the_right = top(pods_only)
         assert without_the_right.stdout.splitlines()[1].split()[-3:] == ["N/A"] * 3
         assert "gpuusage" not in (without_the_right.stdout + without_the_right.stderr).lower()
-        kubectl("create", "role", "usages", "-n", place, "--verb=list", "--resource=gpuusages")
-        kubectl(
-            "create", "rolebinding", "usages", "-n", place, "--role=usages", f"--group=system:serviceaccounts:{place}"
-        )
         for account in accounts:
             (job,) = json.loads(top(account, "-o", "json").stdout)
             assert (job["heldGPUs"], job["usedGPUMemory"], job["source"]) == (0.25, 4 << 30, "gpuusage")
@@ -64,8 +74,7 @@ def advised(chart, tmp_path):
     """The webhook under the chart's rules and its role with no controller, for one namespace."""
     install_usages()
     place, folder = namespace("advised"), issue(tmp_path)
-    (role,) = (each for each in rendered() if (each["kind"], each["metadata"]["name"]) == WEBHOOKS_ROLE)
-    apply(role | {"metadata": {"name": place}})
+    copy_role("gpuledger-webhook", place)
     kubectl("create", "clusterrolebinding", place, f"--clusterrole={place}", f"--serviceaccount={place}:default")
     with served(folder, "--advice", f"--kubeconfig={kubeconfig_for('default', place, tmp_path)}") as webhook:
         own = {
@@ -80,7 +89,7 @@ def advised(chart, tmp_path):
         eventually(lambda: bool(objects.ours(create(objects.pod(namespace=place), "--dry-run=server"))))
         yield webhook
         for kind in ("mutatingwebhookconfiguration", "clusterrolebinding", "clusterrole"):
-            kubectl("delete", kind, place, f"{place}-usages", "--ignore-not-found")
+            kubectl("delete", kind, place)
 
 
 def test_kubectl_shows_advice_once_the_webhook_may_watch_gpuusages(advised):
@@ -98,9 +107,7 @@ def test_kubectl_shows_advice_once_the_webhook_may_watch_gpuusages(advised):
     eventually(lambda: advised.metrics().value("webhook_cache_state", **state) == 1)
     assert advised.probe("/readyz")[0] == 200 and would_say(objects.job("lm")) == ""
 
-    kubectl("create", "clusterrole", "advised-usages", "--verb=list,watch", "--resource=gpuusages")
-    subject = "--serviceaccount=advised:default"
-    kubectl("create", "clusterrolebinding", "advised-usages", "--clusterrole=advised-usages", subject)
+    copy_role("gpuledger-webhook", "advised", "controller.enabled=true")
     eventually(lambda: "its last 4 runs" in would_say(objects.job("lm")))
     apply(runs[0])
     eventually(lambda: would_say(objects.job("lm")) == ADVICE)

@@ -7,7 +7,7 @@ from gpuledger.cli.render import formatting
 from gpuledger.cli.render.formatting import NA
 from gpuledger.cli.render.output import Block, Paragraph
 from gpuledger.cli.render.table import Cell, printable
-from gpuledger.cluster.receipts import Receipt
+from gpuledger.cluster.receipts import NotedFinding, Receipt
 from gpuledger.durations import format_age, format_moment
 from gpuledger.views.job_receipts import GoneJob, is_current, lacks_figures
 from gpuledger.views.jobs import JobRow
@@ -93,9 +93,15 @@ def receipt_list(jobs: Sequence[JobRow], with_namespace: bool, now: float) -> It
 def _findings(receipt: Receipt, now: float) -> Iterator[Block]:
     yield from ("", "Findings:" if is_current(receipt, now) else f"Findings, as of {_age(receipt, now)} ago:")
     for each in receipt.findings:
-        since = f", since {format_moment(each.since)}" if each.since else ""
-        yield [Cell("  "), Cell(each.rule, "bold"), Cell(f" ({each.severity}{since})")]
-        yield Paragraph(each.evidence, indent="    ")
+        remarks = (
+            each.severity,
+            each.since and f"since {format_moment(each.since)}",
+            each.times > 1 and f"one of {each.times}",
+            each.absent_since and "no longer seen",
+        )
+        yield Paragraph(f"{each.rule} ({', '.join(str(remark) for remark in remarks if remark)})", "bold", "  ")
+        subject = "/".join(filter(None, (each.pod, each.container)))
+        yield Paragraph(f"{subject}: {each.evidence}" if subject else each.evidence, indent="    ")
         yield Paragraph(f"Fix: {each.fix}", indent="    ")
 
 
@@ -146,9 +152,14 @@ def receipt_cells(receipt: Receipt) -> dict[str, object]:
     return dict(zip(COLUMNS, values, strict=True))
 
 
+def _finding_data(finding: NotedFinding) -> dict[str, object]:
+    words = {key: value for key, value in finding._asdict().items() if isinstance(value, str)}
+    times = {"since": _timestamp(finding.since), "absentSince": _timestamp(finding.absent_since)}
+    return {**words, "count": finding.times, **times}
+
+
 def _receipt_data(receipt: Receipt) -> dict[str, object]:
-    findings = [each._asdict() | {"since": _timestamp(each.since)} for each in receipt.findings]
-    return receipt_cells(receipt) | {"phase": receipt.phase, "findings": findings}
+    return receipt_cells(receipt) | {"phase": receipt.phase, "findings": list(map(_finding_data, receipt.findings))}
 
 
 def receipts_data(job: JobRow) -> dict[str, object]:

@@ -2,19 +2,21 @@
 
 import csv
 import io
-import os
 import sys
 from types import SimpleNamespace
 
 import pytest
 
+from gpuledger.audit.findings import Thresholds
 from gpuledger.cli import top_command
 from gpuledger.cluster.receipts import receipt_of
 from gpuledger.controller.model import rfc3339
+from gpuledger.controller.rounds import RoundPolicy
 from tests.testbed import objects
 from tests.testbed.api import kubeconfig
 from tests.testbed.controller import Rig
 from tests.testbed.proxying import ProxyingApi, reader_pod
+from tests.testbed.telling import Telling
 from tests.testbed.webhook import InProcess
 
 RECEIPT = "7m, 0.12 GPU-hours, 12% busy, peak 4 of 48 GiB"
@@ -213,6 +215,7 @@ SENTENCES = [
     ({"estimated": True, "lacksHours": True}, "~0.02+ GPU-hours, ~12% busy, peak 4 of 48 GiB\n\n~ estimated   + at"),
     ({"heldHours": 3, "reservedHours": 1, "busyHours": 1}, "3.00 GPU-hours (1.00 reserved), 50% busy, peak"),
     ({"heldHours": 1, "unknownHours": 1, "busyHours": None}, "busy N/A (use unknown for 100% of the hours)"),
+    ({"heldHours": 1.0001, "reservedHours": 0.5, "unknownHours": 0.5, "busyHours": 0}, "busy N/A"),
     ({"heldHours": "many", "peakMemoryBytes": -1}, "1m, GPU-hours N/A, busy N/A, peak N/A\n"),
     ({"heldHours": 1, "busyHours": 0.001, "cardMemoryBytes": True}, "<1% busy, peak 4 GiB\n"),
     ({"heldHours": 0, "startedAt": None}, "lm: 0.00 GPU-hours\n"),
@@ -226,15 +229,21 @@ def test_a_receipt_says_what_it_does_not_know(rig, tenant):
 
 
 def test_one_job_shows_its_idle_time_and_open_findings_within_the_terminal(rig, tenant, monkeypatch):
-    start(rig, "lm", None)
+    rig.policy = RoundPolicy(Thresholds(idle_for=60), ["idle-holder"])
+    Telling(rig)
+    _, pod = start(rig, "lm", None)
     rig.run(180)
-    finding = {"id": "1", "rule": "idle-holder", "severity": "warning", "since": rfc3339(rig.now)}
-    tenant.changes = {"findings": [finding | {"evidence": "is idle \x1b[2J" + " for long" * 20, "fix": "stop it"}]}
-    assert tenant.top("lm", "-o", "json").json()[0]["receipt"]["findings"][0].items() >= finding.items()
+    (stored,) = rig.stored_usages()[0]["status"]["findings"]
+    (finding,) = tenant.top("lm", "-o", "json").json()[0]["receipt"]["findings"]
+    assert finding == {key: stored.get(key) for key in finding} | {"count": 1}
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    monkeypatch.setattr(os, "environ", {**os.environ, "COLUMNS": "80", "NO_COLOR": "1"})
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("NO_COLOR", "1")
     shown = tenant.top("lm").out.partition("GPUs:")[2]
-    assert all(each in shown for each in ("Idle for ", "idle-holder (warning, since", "Fix: stop it"))
+    assert all(each in shown for each in ("Idle for ", "idle-holder (", f"{pod['metadata']['name']}/main: ", "Fix: "))
+    tenant.changes = {"findings": [stored | {"evidence": "\x1b[2J" * 30, "count": 7, "absentSince": stored["since"]}]}
+    shown = tenant.top("lm").out.partition("GPUs:")[2]
+    assert "one of 7, no longer seen" in " ".join(shown.split())
     assert "\x1b" not in shown and max(map(len, shown.splitlines())) <= 80
 
 
