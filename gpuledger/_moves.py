@@ -33,7 +33,9 @@ MOVES = {
     ),
     "gpuledger.cli.audit_page": Move("gpuledger.cli.render.audit"),
     "gpuledger.cli.cells": Move("gpuledger.cli.render.formatting"),
-    "gpuledger.cli.job_pages": Move("gpuledger.cli.render.jobs", Instance="JobInstance"),
+    "gpuledger.cli.job_pages": Move(
+        "gpuledger.cli.render.jobs", "gpuledger.cli.render.instances", Instance="JobInstance"
+    ),
     "gpuledger.cli.machine_pages": Move(
         "gpuledger.cli.render.nodes", "gpuledger.cli.render.cards", "gpuledger.cli.render.queues"
     ),

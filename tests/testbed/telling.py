@@ -49,7 +49,7 @@ class Telling:
 
     def __init__(self, rig, *destinations, **policy):
         self.rig, self.events, self.is_leading, self._registry = rig, [], True, CollectorRegistry()
-        self.api = Client(SimpleNamespace(namespace=""))
+        self.api = Client(SimpleNamespace(namespace="", is_in_a_pod=False))
         self.api.create = lambda kind, event: self.events.append(event)
         events = Events(SimpleNamespace(reader=self.api, turn=lambda: self.api))
         rest = events, destinations, lambda: self.is_leading, NoticeMetrics(self._registry)
