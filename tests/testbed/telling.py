@@ -5,6 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 from prometheus_client import CollectorRegistry, generate_latest
 
@@ -49,7 +50,7 @@ class Telling:
 
     def __init__(self, rig, *destinations, **policy):
         self.rig, self.events, self.is_leading, self._registry = rig, [], True, CollectorRegistry()
-        self.api = Client(SimpleNamespace(namespace="", is_in_a_pod=False))
+        self.api = Client(Mock())
         self.api.create = lambda kind, event: self.events.append(event)
         events = Events(SimpleNamespace(reader=self.api, turn=lambda: self.api))
         rest = events, destinations, lambda: self.is_leading, NoticeMetrics(self._registry)
