@@ -6,6 +6,7 @@ A partner is on the same card, and is of the same job, has the same DRA claim, o
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from gpuledger.audit.queries import CARD, JOB, NOT_MIG, USE, bracketed, lines, series
 from gpuledger.metrics import Metric
@@ -46,14 +47,21 @@ def _claims_of_unseen_pods(snapshot: Snapshot) -> set[tuple[str, str]]:
 def has_partner(snapshot: Snapshot, is_at_work: Callable[[Use], bool]) -> Callable[[Use], bool]:
     """A snapshot for one rule lacks the partners, and its query has already left out those that have one."""
     placed = () if snapshot.only_for else (use for use in snapshot.uses or () if use.info and use["gpu_uuid"])
-    workers = defaultdict(list)
-    for use in filter(is_at_work, placed):
-        for tie in _ties(use, is_worker=True):
-            workers[tie].append(use)
-    unseen = _claims_of_unseen_pods(snapshot)
+    on_card, unseen = defaultdict(list), _claims_of_unseen_pods(snapshot)
+    for use in placed:
+        on_card[use.card].append(use)
+
+    @cache
+    def workers(card: tuple[str, str]) -> dict[tuple[str, ...], list[Use]]:
+        """Only for the few cards that are asked about."""
+        by_tie = defaultdict(list)
+        for use in filter(is_at_work, on_card[card]):
+            for tie in _ties(use, is_worker=True):
+                by_tie[tie].append(use)
+        return by_tie
 
     def has_one(use: Use) -> bool:
-        at_work = (each for tie in _ties(use, is_worker=False) for each in workers.get(tie, ()))
+        at_work = (each for tie in _ties(use, is_worker=False) for each in workers(use.card).get(tie, ()))
         may_have_one = use.source is SourceKind.SIDECAR and (use["namespace"], use["claim"]) in unseen
         return may_have_one or any(each is not use for each in at_work)
 

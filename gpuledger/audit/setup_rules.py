@@ -1,12 +1,14 @@
 """Rules about how the cluster is set up. They need no reader, and have no alerts: what they judge is in no metric."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from gpuledger.audit.declaration import NoHistory, Rule
 from gpuledger.audit.evidence import for_the_operator
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds, Wording
 from gpuledger.cluster.nodes import NodeView
 from gpuledger.cluster.setup import PluginConfig
+from gpuledger.sources.figures import CardUse
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.workloads.annotations import COUNT_KEY
 from gpuledger.workloads.objects import Json, mapping, mappings, text
@@ -48,16 +50,16 @@ def _configured(content: Json) -> tuple[str, int, bool]:
     return "none", 1, False
 
 
-def _effective_replicas(node: NodeView, snapshot: Snapshot) -> float | None:
+def _effective_replicas(node: NodeView, cards: Iterable[CardUse]) -> float | None:
     slots = node.capacity.get(WHOLE_GPU, 0) + node.capacity.get(WHOLE_GPU + SHARED_SUFFIX, 0)
-    counted = {card.replicas for card in snapshot.cards if card.node == node.name and card.info.get("mig") == "false"}
+    counted = {card.replicas for card in cards if card.info.get("mig") == "false"}
     if len(counted - {None}) == 1:
         return max(filter(None, counted), default=None)
     has_mig = any(name.startswith("nvidia.com/mig-") for name in node.capacity)
     return slots / node.labelled_cards if slots and node.labelled_cards and not has_mig else None
 
 
-def _disagreements(node: NodeView, config: PluginConfig | None, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+def _disagreements(node: NodeView, config: PluginConfig | None, cards: Iterable[CardUse]) -> Iterator[tuple[str, str]]:
     if "hami.io/node-nvidia-register" in node.meta.annotations:  # HAMi's plugin, whose slots are not replicas
         return
     if config and config.error:
@@ -67,7 +69,7 @@ def _disagreements(node: NodeView, config: PluginConfig | None, snapshot: Snapsh
     for misplaced in _misplaced(config.content) if config else ():
         evidence = Wording(f"{config and config.source}: {misplaced}", topic=misplaced)
         yield evidence, "move the key, then restart the device plugin"
-    label, effective = node.meta.label(f"{WHOLE_GPU}.replicas"), _effective_replicas(node, snapshot)
+    label, effective = node.meta.label(f"{WHOLE_GPU}.replicas"), _effective_replicas(node, cards)
     replicas = {"effective": effective, "labelled": (int(label) or 1) if label.isdecimal() else None}
     if config and WHOLE_GPU in {name.removesuffix(SHARED_SUFFIX) for name in node.capacity}:
         strategy, configured, is_renamed = _configured(config.content)
@@ -88,8 +90,11 @@ def _disagreements(node: NodeView, config: PluginConfig | None, snapshot: Snapsh
 
 
 def config_drift(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observation]:
+    cards = defaultdict(list)
+    for card in snapshot.cards:
+        cards[card.node].append(card)
     for node in snapshot.nodes or ():
-        for evidence, fix in _disagreements(node, snapshot.plugin_configs.get(node.name), snapshot):
+        for evidence, fix in _disagreements(node, snapshot.plugin_configs.get(node.name), cards[node.name]):
             yield Observation(Severity.WARNING, Subject(node.name), evidence, fix)
 
 

@@ -46,10 +46,12 @@ _FIGURES = (
 
 def _trespasses(snapshot: Snapshot) -> Iterator[tuple[Use, list[Use], str]]:
     """Each trespasser, with what its container does hold, and the evidence."""
+    if not (found := trespassers(snapshot)):
+        return
     on_card = by_card(holders(snapshot))
     allocated = (use for use in snapshot.uses or () if use.is_holder)
     holdings = {group[0].container: group for group in grouped(allocated, lambda use: use.container)}
-    for use in trespassers(snapshot):
+    for use in found:
         figures = [
             f"{use.busy:.0%} busy" if use.busy is not None else "",
             gib(use.memory) if use.memory else "",
