@@ -22,6 +22,8 @@ from gpuledger.workloads.conventions import Conventions, split_names
 
 T = TypeVar("T")
 
+_M_ARENA_MAX = -8  # malloc.h
+
 
 class Address(NamedTuple):
     host: str
@@ -131,6 +133,14 @@ class JsonFormatter(logging.Formatter):
             entry["error"] = record.exc_info[0].__name__
             entry["stack"] = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(record.exc_info[2])]
         return json.dumps(entry)
+
+
+def use_one_heap() -> None:
+    """glibc gives each thread a heap that never shrinks, and Python's threads gain nothing from that."""
+    import ctypes
+
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, 1)
 
 
 def start_logging(level: str) -> None:

@@ -16,7 +16,7 @@ from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore
-from gpuledger.sources.rests import Rest, RestReader, Seat, rest_step
+from gpuledger.sources.rests import Rest, RestReader, Seat, rest_step, seat_of
 from gpuledger.sources.snapshot import Snapshot, Uncounted, holding_of
 from gpuledger.workloads.sharing import Sharing
 
@@ -24,10 +24,6 @@ from gpuledger.workloads.sharing import Sharing
 def remembered_from(moment: float, limits: Thresholds) -> int:
     """From when the history is read, to judge the holders of that moment."""
     return int(moment - max(DAY, 2 * limits.idle_for, 2 * limits.low_use_for))
-
-
-def seat_of(use: Use) -> Seat:
-    return Seat(use["gpu_uuid"], use["mig_profile"], use["namespace"], use["pod"], use["container"])
 
 
 def _within(rests: Iterable[Rest], occupancy: Occupancy) -> Iterator[Rest]:

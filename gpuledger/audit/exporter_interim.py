@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from gpuledger.audit.blind_time import BRIEF
 from gpuledger.audit.continuity import COUNTERS
-from gpuledger.audit.exporter_history import seat_of
 from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.parties import pod_starts
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
-from gpuledger.sources.rests import Rest, RestReader, rest_step
+from gpuledger.sources.rests import Rest, RestReader, rest_step, seat_of
 from gpuledger.sources.snapshot import Snapshot, Uncounted, holding_of
 
 _Holding = tuple[str, ...]

@@ -55,7 +55,7 @@ def _run(
     from gpuledger.controller.sight import Sight
     from gpuledger.controller.telling.lifecycle import TellingPolicy
     from gpuledger.controller.telling.teller import destinations_of, start_telling
-    from gpuledger.daemon import listening_socket, parse_address, start_logging
+    from gpuledger.daemon import listening_socket, parse_address, start_logging, use_one_heap
     from gpuledger.sources.lasting_session import LastingSession
     from gpuledger.status_port import serve_pages
 
@@ -71,6 +71,7 @@ def _run(
     how_to_tell = TellingPolicy(clear_after, Severity(telling.notify_severity))
     destinations = destinations_of(telling.notify, telling.alertmanager, target.cluster or "", how_to_tell)
     start_logging(own.log_level)
+    use_one_heap()
     session = LastingSession(target, names)
     client = session.client
     policy = policy._replace(home=own.home_namespace or client.namespace, namespace=target.namespace or "")

@@ -125,6 +125,7 @@ class WatchCache(Generic[T]):
             for obj in mappings(page, "items"):
                 gone.discard(key := _key(obj))
                 self._keep(key, self.reduce(obj))
+            page.clear()  # before the next one is read
         for key in gone:
             self._keep(key, None)
         self._version, self.has_listed = version, True

@@ -155,8 +155,8 @@ class Client:
                 if error.not_found:  # an upgrade may have withdrawn the version
                     self._versions.pop(kind, None)
                 raise
-            yield page
             query["continue"] = text(page, "metadata", "continue")
+            yield page
             if not query["continue"]:
                 return
 

@@ -11,7 +11,7 @@ from gpuledger.cluster.cache import State, WatchCache
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory
-from gpuledger.cluster.kept import Packed, without_bookkeeping
+from gpuledger.cluster.kept import Packed, shared, without_bookkeeping
 from gpuledger.cluster.listing import OURS, served_groups
 from gpuledger.cluster.nodes import NodeView, dra_device_counts, node_view, slice_essentials, with_dra
 from gpuledger.cluster.plugin_config import PluginPods
@@ -93,13 +93,14 @@ class WatchedCluster:
         return cache
 
     def _kept_job(self, obj: Json) -> _KeptJob:
-        return _KeptJob(assembly.as_parent(obj, self._conventions), Packed.of(obj))
+        return _KeptJob(shared(assembly.as_parent(obj, self._conventions)), Packed.of(obj))
 
     def _kept_pod(self, pod: Json) -> _KeptPod:
+        node, address = pod_place(pod)
         (plugin := PluginPods()).notice(pod)
         # Only through a claim can another object decide whether it has an entry.
         counts = field(pod, "spec", "resourceClaims") or assembly.pod_entry(pod, NO_LOOKUP, self._conventions)
-        return _KeptPod(*pod_place(pod), plugin if plugin.seen else None, Packed.of(pod) if counts else None)
+        return _KeptPod(shared(node), address, plugin if plugin.seen else None, Packed.of(pod) if counts else None)
 
     def _fault(self, cache: WatchCache[Any]) -> str:
         if (error := cache.error) is None and cache.state is State.SYNCED:

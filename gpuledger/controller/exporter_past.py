@@ -1,5 +1,6 @@
 """dcgm-exporter has no idle time, so that takes a day of its history. It is read now and then, beside the rounds."""
 
+import gc
 import logging
 import threading
 import time
@@ -43,6 +44,7 @@ class ExporterPast:
             self._due = present.moment + min(self._limits.idle_for / 4, _LONGEST_PAUSE)
             self._counts, self._problem = ExporterCounts.of(counted), ""
             log.debug("read dcgm-exporter's history in %.1f s", time.monotonic() - began)
+        gc.collect()  # its tables are in a cycle
 
     def counted(self, present: Snapshot, store: QueryStore) -> Snapshot:
         """With the counts of dcgm-exporter's holders. Raises GpuledgerError where they cannot be had."""

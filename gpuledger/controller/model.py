@@ -23,6 +23,8 @@ Moment = Annotated[
     WithJsonSchema({"type": "string", "format": "date-time"}),
 ]
 
+_NO_FIELDS: set[str] = set()
+
 
 class Model(BaseModel):
     """A field's docstring is its description in the CRD. Threads share these, so they never change."""
@@ -35,5 +37,11 @@ class Model(BaseModel):
         allow_inf_nan=False,
     )
 
+    def model_post_init(self, context: Any, /) -> None:
+        # Pydantic's record of the fields that were given is larger than a GPUUsage's values, and nothing reads it.
+        object.__setattr__(self, "__pydantic_fields_set__", _NO_FIELDS)
+
     def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+        changed = self.model_copy(update=changes)
+        changed.model_post_init(None)
+        return changed

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from functools import cache
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -37,13 +38,18 @@ class _LabelTexts(dict[str, Labels]):
         return self[text]
 
 
+def _number(text: str) -> float | None:
+    """A time may follow it."""
+    return value if math.isfinite(value := float((text.split() or [""])[0])) else None
+
+
 def parse_exposition(text: str) -> dict[str, list[Sample]]:
     """Our own metrics, by their full names. Raises ValueError for a line of ours that is not a sample."""
-    samples, known = defaultdict(list), _LabelTexts()
+    samples, known, numbers = defaultdict(list), _LabelTexts(), cache(_number)
     for line in text.split("\n"):
         if line.startswith(PREFIX) and "{" in line:
             name, _, rest = line.partition("{")
             labels, _, after = rest.rpartition("}")
-            if math.isfinite(value := float((after.split() or [""])[0])):
+            if (value := numbers(after)) is not None:
                 samples[name].append(Sample(known[labels], value))
     return samples

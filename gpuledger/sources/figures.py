@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
 
 from gpuledger import schema
 from gpuledger.metrics import Metric, labels_of
@@ -101,7 +102,12 @@ class Use:
     sm: float | None = None
 
     def __getitem__(self, label: str) -> str:
-        return self.labels.get(label) or next((each[label] for each in self.info if each.get(label)), "")
+        if found := self.labels.get(label):
+            return found
+        for each in self.info:
+            if found := each.get(label):
+                return found
+        return ""
 
     @property
     def card(self) -> tuple[str, str]:
@@ -141,6 +147,12 @@ class Use:
         return max(self.encoder or 0.0, self.decoder or 0.0)
 
 
+@lru_cache(maxsize=64)
+def _one_copy(members: frozenset[Any]) -> frozenset[Any]:
+    """Thousands of jobs have the same few."""
+    return members
+
+
 @dataclass(slots=True)
 class Figures:
     """Several uses together."""
@@ -165,11 +177,11 @@ class Figures:
             total(use.busy for use in working),
             total(use.memory for use in working),
             total(use.held for use in uses if use.is_placeholder),
-            frozenset(info.get("busy_basis", "") for use in working for info in use.info) - {""},
+            _one_copy(frozenset(info.get("busy_basis", "") for use in working for info in use.info) - {""}),
             any(info.get("held_basis") == "declared" for use in working for info in use.info),
             lacks_holdings=any(not info.get("held_basis") for use in working for info in use.info),
             video=sum(use.video for use in working),
-            sources=frozenset(use.source for use in uses),
+            sources=_one_copy(frozenset(use.source for use in uses)),
             lacks_memory=any(use.memory is None for use in working),
         )
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpuledger.sources.dcgm.fields import BUSY_FIELDS, VIDEO_FIELDS, Field, Spelling
 from gpuledger.sources.dcgm.kube_state import at_least
 from gpuledger.sources.dcgm.labels import UUID_LABELS, Exporters, device_of
-from gpuledger.sources.figures import Labels
+from gpuledger.sources.figures import Labels, Use
 from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore, Series, matchers
 from gpuledger.sources.sweeps import SweepWindow, on_steps, sweep
@@ -30,6 +30,10 @@ class Seat(NamedTuple):
     namespace: str
     pod: str
     container: str
+
+
+def seat_of(use: Use) -> Seat:
+    return Seat(use["gpu_uuid"], use["mig_profile"], use["namespace"], use["pod"], use["container"])
 
 
 class Rest(NamedTuple):
