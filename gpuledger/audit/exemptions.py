@@ -12,7 +12,7 @@ RULES = "gpuledger.io/exempt-rules"
 Annotations = Mapping[tuple[str, ...], Mapping[str, str]]
 
 
-def _expiry(text: str) -> float | None:
+def expiry_of(text: str) -> float | None:
     """A date alone holds through that day, in UTC."""
     try:
         moment = datetime.fromisoformat(text.strip())
@@ -20,6 +20,11 @@ def _expiry(text: str) -> float | None:
         return end.replace(tzinfo=end.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
         return None
+
+
+def rules_of(found: Mapping[str, str]) -> list[str]:
+    """With none, the exemption is from all."""
+    return found.get(RULES, "").replace(",", " ").split()
 
 
 def exempt_until(finding: Finding, annotations: Annotations, now: float) -> str:
@@ -32,8 +37,8 @@ def exempt_until(finding: Finding, annotations: Annotations, now: float) -> str:
     )
     for place in places:
         found = annotations.get(place, {})
-        rules = found.get(RULES, "").replace(",", " ").split()
-        if (_expiry(found.get(UNTIL, "")) or 0) > now and (not rules or finding.rule in rules):
+        rules = rules_of(found)
+        if (expiry_of(found.get(UNTIL, "")) or 0) > now and (not rules or finding.rule in rules):
             return found[UNTIL]
     return ""
 
@@ -44,5 +49,5 @@ def is_exempt(rule: str, subject: Subject, present: Snapshot) -> bool:
 
 def unreadable(annotations: Annotations) -> Iterator[str]:
     for (kind, *names), found in annotations.items():
-        if (UNTIL in found or RULES in found) and _expiry(found.get(UNTIL, "")) is None:
+        if (UNTIL in found or RULES in found) and expiry_of(found.get(UNTIL, "")) is None:
             yield f"The exemption on {kind} {'/'.join(names)} does not count: {UNTIL} must be a date like 2027-01-31."

@@ -61,3 +61,6 @@ class ReclaimFlags:
     reclaim_grace: Annotated[
         str, option("--reclaim-grace", help="From the warning to the stop.", metavar="DURATION")
     ] = "1h"
+    reclaim_per_hour: Annotated[
+        int, option("--reclaim-per-hour", help="The most jobs to stop in any hour.", metavar="COUNT", min=0)
+    ] = 10

@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,6 +14,9 @@ from gpuledger.cli.controller_flags import ControllerFlags, ReclaimFlags, RuleFl
 from gpuledger.cli.flags import AuditFlags, ConventionFlags, TargetFlags, checked, print_version, with_groups
 from gpuledger.durations import parse_duration
 from gpuledger.errors import GpuledgerError
+
+if TYPE_CHECKING:
+    from gpuledger.controller.reclaiming.policy import ReclaimPolicy
 
 _LONGEST_INTERVAL = 240  # a reader keeps an ended container's last counts for five minutes
 
@@ -29,6 +32,13 @@ def _interval(text: str) -> float:
     if not 1 <= (seconds := parse_duration(text)) <= _LONGEST_INTERVAL:
         raise ValueError("it must be from 1s to 4m, since a reader forgets an ended container after five minutes")
     return seconds
+
+
+def _reclaim_policy(flags: ReclaimFlags) -> "ReclaimPolicy | None":
+    from gpuledger.controller.reclaiming.policy import ReclaimPolicy, parse_wait
+
+    grace = checked("--reclaim-grace", parse_wait, flags.reclaim_grace)
+    return None if flags.reclaim == "off" else ReclaimPolicy(flags.reclaim == "on", grace, flags.reclaim_per_hour)
 
 
 @app.command()
@@ -50,6 +60,7 @@ def _run(
     """
     from gpuledger.audit.findings import Severity
     from gpuledger.cli.audit_command import chosen_rules, thresholds_of
+    from gpuledger.controller.reclaiming.step import Reclaimer
     from gpuledger.controller.rounds import RoundPolicy
     from gpuledger.controller.service import Controller, Step
     from gpuledger.controller.sight import Sight
@@ -70,6 +81,7 @@ def _run(
     clear_after = checked("--clear-after", parse_duration, telling.clear_after or str(5 * interval))
     how_to_tell = TellingPolicy(clear_after, Severity(telling.notify_severity))
     destinations = destinations_of(telling.notify, telling.alertmanager, target.cluster or "", how_to_tell)
+    how_to_reclaim = _reclaim_policy(reclaiming)
     start_logging(own.log_level)
     use_one_heap()
     session = LastingSession(target, names)
@@ -78,6 +90,9 @@ def _run(
     identity = f"{socket.gethostname()}_{os.urandom(4).hex()}"
     controller = Controller(client, Sight(session, policy, audited.plugin_config), policy, identity)
     steps: list[Step] = [start_telling(controller, policy.rules, how_to_tell, destinations)]
+    if how_to_reclaim:
+        how_to_reclaim = how_to_reclaim._replace(home=policy.home, conventions=names.conventions())
+        steps.append(Reclaimer(controller.book, controller.writes, controller.registry, how_to_reclaim))
     serve_pages(listening_socket(listen), controller.health.pages())
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: controller.stopping.set())

@@ -95,8 +95,11 @@ class Rig:
             scraped.add(parse_exposition(render(each, False).decode()))
         return scraped
 
+    def inventory(self):
+        return inventory_of(self.objects)
+
     def seen(self, source=None):
-        inventory, snapshot = inventory_of(self.objects), Snapshot(self.now, nodes=[])
+        inventory, snapshot = self.inventory(), Snapshot(self.now, nodes=[])
         note_annotations(snapshot, inventory)
         snapshot.pods = inventory.pods
         snapshot.annotations |= {("namespace", name): found for name, found in self.namespaces.items()}

@@ -360,10 +360,119 @@ spec:
               reclaim:
                 type: object
                 properties:
+                  stage:
+                    type: string
+                    enum:
+                    - Watched
+                    - Warned
+                    - Stopping
+                    - Stopped
+                    - Resumed
+                    - LeftAlone
+                    description: A Resumed job is Watched again once it has worked. LeftAlone is for good.
+                  veto:
+                    type: string
+                    description: Why its present time does not count as idle.
+                  clock:
+                    type: object
+                    required:
+                    - since
+                    - seconds
+                    - series
+                    - busyHours
+                    properties:
+                      since:
+                        type: string
+                        format: date-time
+                      seconds:
+                        type: number
+                        description: The idle time that had been counted at `since`.
+                      series:
+                        type: object
+                        description: The idle time of each container on each card, then.
+                        additionalProperties:
+                          type: number
+                      busyHours:
+                        type: number
+                      doubted:
+                        type: number
+                        description: Seconds after `since` in which the figures could not be relied on.
+                      doubtedSince:
+                        type: string
+                        format: date-time
+                  startsAtZero:
+                    type: boolean
+                    description: True where the idle time that a reader has counted so far may not be credited.
+                  warning:
+                    type: object
+                    required:
+                    - at
+                    - stopAt
+                    properties:
+                      at:
+                        type: string
+                        format: date-time
+                      stopAt:
+                        type: string
+                        format: date-time
+                        description: The job is not stopped before this.
+                      deliveredAt:
+                        type: string
+                        format: date-time
+                      isLost:
+                        type: boolean
+                        description: True where a destination has refused it for good.
+                  stop:
+                    type: object
+                    required:
+                    - kind
+                    - name
+                    - uid
+                    - generation
+                    - at
+                    - reason
+                    - undo
+                    properties:
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                      uid:
+                        type: string
+                      generation:
+                        type: integer
+                        description: Before the stop.
+                      at:
+                        type: string
+                        format: date-time
+                      reason:
+                        type: string
+                      undo:
+                        type: string
+                        description: The command that undoes the stop.
                   actedAt:
                     type: string
                     format: date-time
                     description: When the job was last stopped.
+                  said:
+                    type: array
+                    description: The ids of what is said only once.
+                    items:
+                      type: string
+                  halt:
+                    type: object
+                    required:
+                    - at
+                    - busyHours
+                    properties:
+                      at:
+                        type: string
+                        format: date-time
+                      busyHours:
+                        type: number
+                      isOver:
+                        type: boolean
+                    description: It is among the jobs that turned idle at once, which halted reclaiming.
               checkpoint:
                 type: string
                 description: How far each counter has been counted. Only the controller reads it.
