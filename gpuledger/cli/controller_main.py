@@ -35,7 +35,8 @@ def _interval(text: str) -> float:
 
 
 def _reclaim_policy(flags: ReclaimFlags) -> "ReclaimPolicy | None":
-    from gpuledger.controller.reclaiming.policy import ReclaimPolicy, parse_wait
+    from gpuledger.controller.reclaiming.policy import ReclaimPolicy
+    from gpuledger.workloads.reclaim_wishes import parse_wait
 
     grace = checked("--reclaim-grace", parse_wait, flags.reclaim_grace)
     return None if flags.reclaim == "off" else ReclaimPolicy(flags.reclaim == "on", grace, flags.reclaim_per_hour)

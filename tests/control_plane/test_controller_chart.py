@@ -43,7 +43,7 @@ def test_the_command_takes_the_values():
     release = named(
         "controller.interval=30s,controller.keepFor=30d,controller.reclaim=off,controller.reclaimGrace=2h",
         "controller.prometheus.url=http://p:9090,controller.prometheus.headers.X-Scope-OrgID=gpus",
-        "controller.prometheus.tokenSecret=token,controller.prometheus.caSecret=ca",
+        "controller.prometheus.tokenSecret=token,controller.prometheus.caSecret=ca,controller.reclaimPerHour=0",
         "controller.pluginConfig=nvidia/sharing,controller.extraArgs={--idle-for=2h,--cluster=$(HOME)}",
         *(f"conventions.{name}={{a,b}}" for name in conventions),
     )
@@ -52,7 +52,7 @@ def test_the_command_takes_the_values():
     expected = {"interval": "30s", "keep_for": "30d", "reclaim": "off", "reclaim_grace": "2h", "idle_for": "2h"}
     expected |= {"prometheus": "http://p:9090", "plugin_config": "nvidia/sharing", "cluster": "$$(HOME)"}
     assert {name: flags[name] for name in expected} == expected
-    assert list(flags.values()).count("a,b") == len(conventions)
+    assert list(flags.values()).count("a,b") == len(conventions) and flags["reclaim_per_hour"] == 0
     assert list(flags["prometheus_header"]) == ["X-Scope-OrgID=gpus"]
     mounted = {each["mountPath"] for each in container["volumeMounts"]}
     assert {flags[name].lstrip("@").rpartition("/")[0] for name in ("prometheus_token", "prometheus_ca")} < mounted

@@ -1,6 +1,7 @@
 """What the chart lets the controller do, and who can read and write its GPUUsages, on the real API server."""
 
 import json
+import re
 
 import pytest
 
@@ -12,7 +13,7 @@ from gpuledger.cluster.errors import ApiError
 from gpuledger.controller.lease import Lease
 from gpuledger.workloads import kinds
 from tests.testbed import objects
-from tests.testbed.kube import apply, create, get, install_crd, kubeconfig_for, kubectl, namespace
+from tests.testbed.kube import CHART, apply, create, get, install_crd, kubeconfig_for, kubectl, namespace
 from tests.testbed.live_controller import LiveNode, controller, installed, status_of
 from tests.testbed.processes import eventually
 
@@ -62,6 +63,8 @@ def test_under_its_own_account_it_does_its_rounds_and_nothing_is_refused(tmp_pat
             metrics = running.metrics()
             assert metrics.value("controller_rounds_total", outcome="failed") == 0
             assert metrics.value("controller_writes_total", outcome="refused") == 0
+            alerted_on = re.findall(r"gpuledger_controller_\w+", (CHART / "files/alerts.yaml").read_text())
+            assert set(alerted_on) - {each.name for each in metrics.samples} == set()
             assert "forbidden" not in running.log()
 
 

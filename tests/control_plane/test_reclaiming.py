@@ -13,10 +13,10 @@ from gpuledger.cluster.client import Client
 from gpuledger.cluster.config import connect
 from gpuledger.cluster.errors import ApiError
 from gpuledger.controller.reclaiming.patches import Stoppable, way_to_stop
-from gpuledger.controller.reclaiming.policy import AFTER
 from gpuledger.workloads.frameworks import DECLARED_KINDS, declared_kind
 from gpuledger.workloads.kinds import EVENT, GPU_USAGE, NODE, POD, Kind
 from gpuledger.workloads.objects import field
+from gpuledger.workloads.reclaim_wishes import AFTER
 from tests.testbed import objects
 from tests.testbed.kube import apply, get, install_crd, kubeconfig_for, kubectl, lab, namespace
 from tests.testbed.live_controller import LiveNode, controller, installed, status_of

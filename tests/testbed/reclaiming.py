@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from gpuledger.cluster.errors import ApiError
 from gpuledger.controller.book import Book
 from gpuledger.controller.health import new_registry
-from gpuledger.controller.reclaiming.policy import AFTER, ReclaimPolicy
+from gpuledger.controller.reclaiming.policy import ReclaimPolicy
 from gpuledger.controller.reclaiming.record import state_of
 from gpuledger.controller.reclaiming.step import Reclaimer
 from gpuledger.controller.rounds import RoundPolicy
@@ -17,6 +17,7 @@ from gpuledger.controller.writes import Writes
 from gpuledger.reader.nvml.reading import Card, Engines, Origin, Process, ProcessSample, Reading
 from gpuledger.workloads.kinds import NAMESPACE
 from gpuledger.workloads.objects import is_finished
+from gpuledger.workloads.reclaim_wishes import AFTER
 from tests.testbed import objects
 from tests.testbed.controller import Rig, inventory_of
 

@@ -7,6 +7,7 @@
 {{- $flags := list (print "--home-namespace=" .Release.Namespace) (print "--interval=" $values.interval) }}
 {{- $flags = concat $flags (list (print "--keep-for=" $values.keepFor) (print "--reclaim=" $values.reclaim)) }}
 {{- $flags = append $flags (print "--reclaim-grace=" $values.reclaimGrace) }}
+{{- $flags = append $flags (print "--reclaim-per-hour=" (int $values.reclaimPerHour)) }}
 {{- with $values.pluginConfig }}{{ $flags = append $flags (print "--plugin-config=" .) }}{{ end }}
 {{- $access := include "gpuledger.prometheusAccessFlags" $prometheus | fromYamlArray }}
 {{- if $prometheus.url }}
@@ -66,11 +67,12 @@ spec:
             {{- range concat $flags ($values.extraArgs | default list) }}
             {{- include "gpuledger.arg" . | nindent 12 }}
             {{- end }}
+          {{- with $sources }}
           env:
-            - {name: GPULEDGER_RECLAIM_PER_HOUR, value: {{ int $values.reclaimPerHour | quote }}}
-            {{- range $kind, $source := $sources }}
+            {{- range $kind, $source := . }}
             - {name: GPULEDGER_{{ upper $kind }}, valueFrom: {secretKeyRef: {{ toJson $source }}}}
             {{- end }}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 9446}
           startupProbe:

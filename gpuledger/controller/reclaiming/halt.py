@@ -8,8 +8,8 @@ from gpuledger.audit.exemptions import expiry_of
 from gpuledger.controller.look import Look
 from gpuledger.controller.reclaiming.state import HaltMark
 from gpuledger.controller.usage import Usage, UsageKey, UsageStatus
+from gpuledger.workloads.reclaim_wishes import RESUME
 
-RESUME = "gpuledger.io/reclaim-resume"  # on the controller's namespace: the time of the halt that is to end
 FEWEST_JOBS = 3
 AT_ONCE = 900.0
 _LATELY = 3600.0  # or the last few jobs of every working day would be most of those at work

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from gpuledger.audit.exemptions import UNTIL
 from gpuledger.controller.model import rfc3339
 from gpuledger.controller.reclaiming.patches import Stoppable
-from gpuledger.controller.reclaiming.policy import AFTER
 from gpuledger.controller.reclaiming.state import StoppedObject
 from gpuledger.controller.reclaiming.vetoes import Veto
 from gpuledger.controller.telling.state import NoticeKind
 from gpuledger.durations import format_age
+from gpuledger.workloads.reclaim_wishes import AFTER
 
 _WEEK = 7 * 86400
 _WHY_WITHDRAWN = {

@@ -9,9 +9,9 @@ from gpuledger.controller.look import Look
 from gpuledger.controller.model import rfc3339
 from gpuledger.controller.reclaiming import messages
 from gpuledger.controller.reclaiming.aftermath import live_pods
-from gpuledger.controller.reclaiming.halt import RESUME, Halt, halt_after
-from gpuledger.controller.reclaiming.policy import AFTER, asked_wait
+from gpuledger.controller.reclaiming.halt import Halt, halt_after
 from gpuledger.controller.reclaiming.record import ReclaimRecord, has_said, state_of
+from gpuledger.workloads.reclaim_wishes import AFTER, RESUME, asked_wait
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from gpuledger.controller.look import Look
 from gpuledger.controller.reclaiming import messages
 from gpuledger.controller.reclaiming.exempt import protected_until
 from gpuledger.controller.reclaiming.patches import Stoppable, way_to_stop
-from gpuledger.controller.reclaiming.policy import ReclaimPolicy, asked_wait
+from gpuledger.controller.reclaiming.policy import ReclaimPolicy
 from gpuledger.controller.reclaiming.record import ReclaimRecord, state_of
 from gpuledger.controller.reclaiming.state import ReclaimStage, StoppedObject
 from gpuledger.controller.reclaiming.targets import ObjectReader, OwnerTree
@@ -18,6 +18,7 @@ from gpuledger.controller.writes import Writes
 from gpuledger.views.jobs import JobRow
 from gpuledger.workloads.kinds import NAMESPACE
 from gpuledger.workloads.objects import Meta
+from gpuledger.workloads.reclaim_wishes import asked_wait
 
 OLDEST_LOOK = 45.0  # from the start of a round to a stop
 REFUSALS = (400, 403, 405, 422)

@@ -7,8 +7,8 @@ import shlex
 import pytest
 
 from gpuledger.cluster.errors import ApiError
-from gpuledger.controller.reclaiming.halt import AT_ONCE, RESUME
-from gpuledger.controller.reclaiming.policy import AFTER
+from gpuledger.controller.reclaiming.halt import AT_ONCE
+from gpuledger.workloads.reclaim_wishes import AFTER, RESUME
 from tests.testbed.reclaiming import GRACE, Killed, Site
 
 

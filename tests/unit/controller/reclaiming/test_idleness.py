@@ -6,8 +6,8 @@ import pytest
 
 from gpuledger.audit.exemptions import RULES, UNTIL
 from gpuledger.controller.model import rfc3339
-from gpuledger.controller.reclaiming.policy import AFTER
 from gpuledger.sources.choice import SourceKind
+from gpuledger.workloads.reclaim_wishes import AFTER
 from gpuledger.workloads.sidecar import LABEL
 from tests.testbed import objects
 from tests.testbed.reclaiming import GRACE, WAIT, Site

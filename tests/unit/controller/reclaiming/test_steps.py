@@ -8,7 +8,7 @@ from gpuledger.audit.exemptions import UNTIL
 from gpuledger.cluster.errors import ApiError
 from gpuledger.controller.model import rfc3339
 from gpuledger.controller.reclaiming.aftermath import SOON
-from gpuledger.controller.reclaiming.policy import AFTER
+from gpuledger.workloads.reclaim_wishes import AFTER
 from tests.testbed.reclaiming import GRACE, Killed
 
 LONG_ENOUGH = GRACE + 180

@@ -3,9 +3,9 @@
 import pytest
 
 from gpuledger.audit.exemptions import UNTIL
-from gpuledger.controller.reclaiming.policy import AFTER
 from gpuledger.controller.reclaiming.vetoes import Veto
 from gpuledger.workloads.frameworks import DECLARED_KINDS
+from gpuledger.workloads.reclaim_wishes import AFTER
 from tests.testbed import objects
 from tests.testbed.objects import owner, owner_of
 from tests.testbed.processes import ROOT
