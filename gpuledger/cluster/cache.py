@@ -187,6 +187,8 @@ class WatchCache(Generic[T]):
         self.settled.set()
 
     def _fail(self, error: ApiError) -> None:
+        if self.error and not _has_lost_its_place(self.error) and _has_lost_its_place(error):
+            self._failures = min(self._failures, _ROUTINE)  # the server is back, so the outage's long pauses are over
         self.error, self._failures = error, self._failures + 1
         if error.not_found or _has_lost_its_place(error):
             self._version = ""
