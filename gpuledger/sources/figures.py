@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
 from gpuledger import schema
@@ -55,8 +56,12 @@ def matching(samples: Iterable[Sample], match: Labels) -> Iterator[Sample]:
 
 
 def distinct(metric: str, samples: Iterable[Sample]) -> list[Sample]:
-    names = labels_of(metric)
-    return list({tuple(map(sample.labels.get, names)): sample for sample in samples}.values())
+    names, samples = labels_of(metric), list(samples)
+    try:
+        values_of = itemgetter(*names)  # quicker, where no label is missing, as in a scrape
+        return list({values_of(sample.labels): sample for sample in samples}.values())
+    except KeyError:
+        return list({tuple(map(sample.labels.get, names)): sample for sample in samples}.values())
 
 
 def summed(samples: Iterable[Sample], by: Sequence[str]) -> list[Sample]:
