@@ -27,7 +27,7 @@ from tests.testbed.dcgm import Exporter
 from tests.testbed.histories import EPOCH, Hold, Machine, World
 from tests.testbed.in_pod import as_a_pod
 from tests.testbed.kube import create, install_crd, kubectl, lab, namespace
-from tests.testbed.live_controller import controller, install_usages, status_of
+from tests.testbed.live_controller import controller, install_usages, installed, status_of
 from tests.testbed.processes import eventually, free_port
 from tests.testbed.prometheus import History
 from tests.testbed.simulated import Node
@@ -43,6 +43,7 @@ def client():
     install_usages()
     create(objects.node(NODE, {}))
     yield Client(connect())
+    kubectl("delete", "pods", "--all-namespaces", f"--field-selector=spec.nodeName={NODE}")
     kubectl("delete", "node", NODE)
 
 
@@ -180,13 +181,7 @@ def test_in_a_pod_it_scrapes_sidecars_by_their_addresses(client, tmp_path):
         node, sidecars = simulated(tmp_path, pods, began)
         exporters |= zip(("busy-0", "idle-0"), sidecars, strict=True)
         node.advance(AGE)
-        # The API server's proxy refuses a loopback address.
-        kubectl(
-            "create", "clusterrolebinding", place, "--clusterrole=cluster-admin", f"--serviceaccount={place}:default"
-        )
-        try:
-            before = as_a_pod(tmp_path, place, "default")
+        with installed(place):  # whose roles have no pods/proxy
+            before = as_a_pod(tmp_path, place, f"{place}-gpuledger-controller")
             with controller(f"--namespace={place}", before=before, http_proxy=f"127.0.0.1:{free_port()}", no_proxy=""):
                 eventually(lambda: shows_the_truth(place))
-        finally:
-            kubectl("delete", "clusterrolebinding", place)

@@ -2,18 +2,23 @@
 
 import pytest
 
+from gpuledger.audit.exporter_interim import ExporterCounts, brought_forward
 from gpuledger.audit.findings import Thresholds
 from gpuledger.audit.other_sources import OtherSources
 from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.pods import pod_view
 from gpuledger.controller import exporter_past
 from gpuledger.controller.exporter_past import ExporterPast
+from gpuledger.controller.model import rfc3339
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.workloads.conventions import BUILT_IN
+from gpuledger.workloads.kinds import NO_LOOKUP
 from tests.testbed.dcgm import Exporter
 from tests.testbed.histories import EPOCH, Hold, Machine, World
+from tests.testbed.objects import pod, stored
 
 MINUTE = 1 / 60
 # The history is read at hour 0.
@@ -58,6 +63,14 @@ def test_between_two_readings_idle_time_goes_on_and_any_work_ends_it(past, store
     assert len(readings) == 1
     assert idle_minutes(past, store, 15) == pytest.approx([135, 0, 9, 0, 0], abs=1.1)
     assert len(readings) == 2
+
+
+@pytest.mark.parametrize(("age", "idle_for"), [(120, 0.0), (7200, None)])
+def test_a_holder_that_the_history_lacks_is_unknown_unless_it_is_too_young_to_be_idle(store, age, idle_for):
+    made = pod_view(stored(pod("new-0"), startTime=rfc3339(EPOCH - age)), NO_LOOKUP, BUILT_IN)
+    present = Snapshot(EPOCH, [holder(9, "new")], pods=[made])
+    (use,) = brought_forward(ExporterCounts(EPOCH - 300, {}, {}), present, store, Thresholds()).uses
+    assert use.idle_for == idle_for
 
 
 def test_a_history_that_cannot_be_read_is_told_and_not_asked_for_in_every_round(past, store, monkeypatch):
