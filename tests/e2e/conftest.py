@@ -50,6 +50,12 @@ class Bed:
         pods = get("pods", "-n", "gpuledger", "-l", f"app.kubernetes.io/component={component}")["items"]
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
+    def pids_of(self, component, pods=None):
+        pods = pods or self.pods_of(component)
+        ids = [each["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2] for each in pods]
+        tasks = subprocess.check_output(["ctr", "-n", "k8s.io", "tasks", "list"], text=True)
+        return [int(line.split()[1]) for line in tasks.splitlines() if line.split()[0] in ids]
+
     @staticmethod
     def scrape(pod, port=9445):
         return Scrape(http_get(f"http://{pod['status']['podIP']}:{port}/metrics")[1])

@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import signal
-import subprocess
 import threading
 import time
 from contextlib import contextmanager
@@ -88,13 +87,6 @@ def start_job(bed, name="during"):
     return bed.start(job(name, container(gpus=1, load="0.4,1")), on=[bed.a])[0]
 
 
-def webhook_pids(bed, pods=None):
-    pods = pods or bed.pods_of("webhook")
-    ids = [each["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2] for each in pods]
-    tasks = subprocess.check_output(["ctr", "-n", "k8s.io", "tasks", "list"], text=True)
-    return [int(line.split()[1]) for line in tasks.splitlines() if line.split()[0] in ids]
-
-
 def bundle():
     webhooks = get("mutatingwebhookconfiguration", "gpuledger")["webhooks"]
     return parse_certificates(base64.b64decode(webhooks[0]["clientConfig"].get("caBundle", "")))
@@ -107,7 +99,7 @@ def serials(bed):
 
 def test_one_replica_is_killed(bed, fault):
     with fault():
-        os.kill(webhook_pids(bed)[0], signal.SIGKILL)
+        os.kill(bed.pids_of("webhook")[0], signal.SIGKILL)
         start_job(bed)
         wait_for_webhook(bed)
     assert_attributed(bed, "during")
@@ -115,7 +107,7 @@ def test_one_replica_is_killed(bed, fault):
 
 def test_both_replicas_are_killed(bed, fault):
     with fault() as creations:
-        pids = webhook_pids(bed)
+        pids = bed.pids_of("webhook")
         kubectl("scale", "deployment/gpuledger-webhook", "-n", "gpuledger", "--replicas=0")
         for pid in pids:
             os.kill(pid, signal.SIGKILL)
@@ -139,7 +131,7 @@ def test_one_replica_is_frozen(bed, fault):
         eventually(lambda: creations.created > so_far + 3)
         # The API server keeps its connection, so freeze the replica that it is talking to.
         in_use = max(zip(bed.pods_of("webhook"), before, strict=True), key=lambda each: reviews(each[0]) - each[1])[0]
-        (pid,) = webhook_pids(bed, [in_use])
+        (pid,) = bed.pids_of("webhook", [in_use])
         os.kill(pid, signal.SIGSTOP)
         try:
             # Before the job, whose review could be the one that times out and closes the connection.
@@ -225,11 +217,16 @@ def test_the_kubelet_is_restarted(bed, fault):
 
 
 def test_uninstalling_leaves_nothing_that_can_affect_a_pod(bed):
+    bed.install("controller.enabled=true,controller.reclaim=on,controller.interval=2s")
+    create(pod("waits", namespace=namespace("leaving"), schedulerName="nobody"))
+    eventually(lambda: get("gpuusages", "-n", "leaving")["items"], 60)
     helm("uninstall", "gpuledger", "-n", "gpuledger")
     kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings"
     assert get(kinds)["items"] == []
     eventually(lambda: get("secrets,pods", "-n", "gpuledger")["items"] == [], 90, 0.5)
     assert ours(create(pod("later", namespace=namespace("team-a")))) == {}
+    assert len(get("gpuusages", "-n", "leaving")["items"]) == 1
+    kubectl("delete", "crd", "gpuusages.gpuledger.io", "--timeout=30s")  # a finalizer would hold this up
 
 
 def test_the_plain_manifests_install_it_too(bed, tmp_path):
