@@ -7,7 +7,10 @@ import pytest
 
 from gpuledger.audit.findings import Thresholds
 from gpuledger.controller.book import Urgency
+from gpuledger.controller.receipt import has_expired
+from gpuledger.controller.reclaiming.state import Reclaim
 from gpuledger.controller.rounds import RoundPolicy
+from gpuledger.controller.telling.state import Notice, OpenFinding
 from gpuledger.controller.usage import JobPhase, JobReference, Usage
 from gpuledger.simulator.machine import GIB
 from tests.testbed import objects
@@ -208,3 +211,34 @@ def test_a_run_that_waits_does_not_take_the_receipt_of_one_that_was_never_listed
         (JobPhase.ENDED, True),
         (JobPhase.PENDING, False),
     ]
+
+
+def test_a_job_with_a_pod_that_nothing_sees_is_not_called_idle(rig):
+    job, _ = rig.start_job("lm")
+    rig.add(objects.pod("lm-1", owned_by=objects.owner_of(job), nodeName="dark"))
+    rig.wait(90)
+    rig.round()
+    assert (rig.status("lm").idle_since, rig.status("lm").lacks_a_part) == (None, True)
+
+
+def test_a_pod_that_ended_before_the_time_of_receipts_adds_nothing(tmp_path):
+    rig = Rig(tmp_path, RoundPolicy(keep_for=30))
+    _, pod = rig.start_job("sweep", annotations={"gpuledger.io/gpu-share": "0.25"})
+    rig.wait(20)
+    rig.finish(pod)
+    rig.wait(40)
+    rig.round()
+    assert (rig.status("sweep").phase, rig.status("sweep").held_hours) == (JobPhase.PENDING, 0)
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [
+        {"notices": (Notice(id="n", kind="cleared", at=0, text=""),)},
+        {"findings": (OpenFinding(id="f", rule="r", severity="high", evidence="", fix="", since=0),)},
+        {"reclaim": Reclaim.model_construct(acted_at=900)},
+    ],
+)
+def test_a_receipt_stays_while_something_rests_on_it(waiting):
+    usage = Usage("team-a", "job-lm", JobReference(kind="Job", name="lm")).with_status(finished_at=0)
+    assert has_expired(usage, 1000, 30) and not has_expired(usage.with_status(**waiting), 1000, 30)
