@@ -98,6 +98,7 @@ def _run(
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: controller.stopping.set())
     controller.run(steps, interval)
+    os._exit(0)  # or Python would wait for the requests of a round that is under way
 
 
 def main() -> None:

@@ -110,7 +110,9 @@ class Controller:
         """Until `stopping` is set."""
         waited_for = [self.in_background("lease", self._renew), self.in_background("writes", self._write)]
         self.in_background("rounds", lambda: self._play(steps, interval))
-        self.stopping.wait()
+        # A signal that another thread receives, or a handler that runs inside `wait`, would not end a wait.
+        while not self.stopping.is_set():
+            time.sleep(0.2)
         deadline = time.monotonic() + _LAST_WRITES
         while self._has_news_to_write() and time.monotonic() < deadline:
             time.sleep(0.1)
