@@ -14,11 +14,11 @@ from gpuledger.cluster.config import connect
 from gpuledger.cluster.errors import ApiError
 from gpuledger.controller.reclaiming.patches import Stoppable, way_to_stop
 from gpuledger.workloads.frameworks import DECLARED_KINDS, declared_kind
-from gpuledger.workloads.kinds import EVENT, GPU_USAGE, NODE, POD, Kind
+from gpuledger.workloads.kinds import EVENT, GPU_USAGE, POD, Kind
 from gpuledger.workloads.objects import field
 from gpuledger.workloads.reclaim_wishes import AFTER
 from tests.testbed import objects
-from tests.testbed.kube import apply, get, install_crd, kubeconfig_for, kubectl, lab, namespace
+from tests.testbed.kube import get, install_crd, kubeconfig_for, kubectl, lab, namespace
 from tests.testbed.live_controller import LiveNode, controller, installed, status_of
 from tests.testbed.processes import eventually, run
 from tests.testbed.telling import receiver
@@ -57,9 +57,6 @@ def crd_of(kind):
 def node(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         stack.enter_context(installed(RELEASE, "controller.reclaim=on"))
-        # Kubernetes deletes the pods of a node that does not exist, within a minute.
-        apply(objects.obj("v1", "Node", "gpu-node", namespace="", spec={"unschedulable": True}))
-        stack.callback(client().delete, NODE, "", "gpu-node")
         for name in (*CUSTOM, "RayCluster"):
             stack.enter_context(crd_of(declared_kind(name).api))
         live = stack.enter_context(LiveNode(tmp_path_factory.mktemp("node"), objects.cards(2)).running())

@@ -53,9 +53,14 @@ class LiveNode:
     @contextlib.contextmanager
     def running(self):
         threading.Thread(target=self._keep_time, daemon=True).start()
-        with serving(self._answer) as self.url:
-            yield self
-        self._stopped.set()
+        # Kubernetes deletes the pods of a node that does not exist, within a minute.
+        apply(objects.obj("v1", "Node", self.node.name, namespace="", spec={"unschedulable": True}))
+        try:
+            with serving(self._answer) as self.url:
+                yield self
+        finally:
+            self._stopped.set()
+            kubectl("delete", "node", self.node.name, "--ignore-not-found")
 
     def restart_reader(self):
         with self.lock:

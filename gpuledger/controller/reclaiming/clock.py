@@ -14,7 +14,8 @@ from gpuledger.sources.snapshot import holding_of
 LONGEST_GAP = 300.0  # of time that was not measured,
 _PERIOD = 3600.0  # in this long
 _FIRST_READINGS = 30.0  # a reader cannot tell the use of a holder's first seconds
-_ROUNDING = 1e-5  # hours
+_ROUNDING = 1e-4  # of a GPUUsage's hours
+_LAG = 15.0  # a reader's figures are up to a round of its own behind
 
 
 class IdleReading(NamedTuple):
@@ -47,14 +48,19 @@ def started(reading: IdleReading, seconds: float = 0.0) -> IdleClock:
     return IdleClock(since=reading.now, seconds=seconds, series=dict(reading.series), busy_hours=reading.busy_hours)
 
 
-def paused(clock: IdleClock, now: float) -> IdleClock | None:
+def _longest_gap(wait: float) -> float:
+    """The job may have worked in a gap, so one must never be most of the time that is asked for."""
+    return min(LONGEST_GAP, wait / 2)
+
+
+def paused(clock: IdleClock, now: float, wait: float) -> IdleClock | None:
     """None once the gap is too long."""
     if clock.doubted_since is None:
         return clock.but(doubted_since=now)
-    return clock if clock.doubted + now - clock.doubted_since <= LONGEST_GAP else None
+    return clock if clock.doubted + now - clock.doubted_since <= _longest_gap(wait) else None
 
 
-def advanced(clock: IdleClock, reading: IdleReading) -> tuple[IdleClock, float] | None:
+def advanced(clock: IdleClock, reading: IdleReading, wait: float) -> tuple[IdleClock, float] | None:
     """The clock, and the idle time on it. None where it must start anew."""
     now, series = reading.now, reading.series
     if series.keys() != clock.series.keys() or reading.busy_hours > clock.busy_hours:
@@ -63,7 +69,8 @@ def advanced(clock: IdleClock, reading: IdleReading) -> tuple[IdleClock, float] 
         clock = clock.but(doubted=clock.doubted + max(now - clock.doubted_since, 0), doubted_since=None)
     elapsed = now - clock.since
     measured = min(elapsed - clock.doubted, *(idle - clock.series[key] for key, idle in series.items()))
-    if measured < -1 or elapsed - measured > LONGEST_GAP:  # a stored time lacks its part of a second
+    has_a_gap = clock.doubted > _longest_gap(wait) or elapsed - measured > max(_longest_gap(wait), _LAG)
+    if has_a_gap or measured < -1:  # a stored time lacks its part of a second
         return None
     seconds = clock.seconds + max(measured, 0)
     if seconds > reading.most or elapsed >= _PERIOD:

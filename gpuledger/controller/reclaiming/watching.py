@@ -24,8 +24,8 @@ class Watch(NamedTuple):
     ends_warning: str = ""  # why, if it does
 
 
-def _vetoed(state: Reclaim, veto: Veto, now: float) -> Watch:
-    running = clock.paused(state.clock, now) if state.clock and veto in DOUBTS else None
+def _vetoed(state: Reclaim, veto: Veto, now: float, wait: float) -> Watch:
+    running = clock.paused(state.clock, now, wait) if state.clock and veto in DOUBTS else None
     at_zero = state.starts_at_zero or veto not in DOUBTS or veto in _LEAVE_NO_TRACE or None
     if (state.veto, state.clock, state.starts_at_zero) != (veto, running, at_zero):
         state = state.but(veto=veto.value, clock=running, starts_at_zero=at_zero)
@@ -37,11 +37,11 @@ def watched(
 ) -> Watch:
     now, exempt_to = look.moment, protected_until(places_of(row, look.snapshot.annotations))
     if veto := (Veto.EXEMPT if exempt_to > now else judge.veto(row, job.uses, wait)):
-        return _vetoed(state, veto, now)
+        return _vetoed(state, veto, now, wait)
     ends = (ended_at(pod) or 0.0 for pod in row.pods if pod.devices != 0)
     most = max(now - max([exempt_to, *ends]), 0.0)
     reading = clock.IdleReading(now, clock.idle_times(job.uses), usage.status.busy_hours or 0.0, most)
-    if went_on := state.clock and clock.advanced(state.clock, reading):
+    if went_on := state.clock and clock.advanced(state.clock, reading, wait):
         running, idle = went_on
     else:
         proven = 0.0 if state.starts_at_zero else clock.proven_idle(row.uses, job.uses, reading.busy_hours)

@@ -200,6 +200,27 @@ def test_a_readers_own_idle_time_is_credited_at_first_sight(site):
     assert site.told() == ["warning"]
 
 
+def test_so_it_is_after_earlier_work_whose_hours_are_rounded_up(site):
+    _, pod = site.start_job("lm", 0.04)
+    site.wait(60)
+    site.workloads(pod)[0].duty = 0.0
+    site.wait(WAIT + 60)
+    site.round()
+    assert site.status("lm").busy_hours * 3600 > site.status("lm").checkpoint.total.busy + 0.04
+    assert site.told() == ["warning"]
+
+
+@pytest.mark.parametrize("is_watching", [True, False])
+def test_a_gap_that_is_long_beside_the_namespaces_time_starts_it_anew(site, is_watching):
+    site.namespaces["team-a"] = {"gpuledger.io/reclaim-after": "5m"}
+    site.start_job("lm", 0.0)
+    site.run(240)
+    site.stop_reader()
+    (site.run if is_watching else site.wait)(240)
+    site.start_reader()
+    assert minutes_to_the_warning(site) in (5, 6)
+
+
 def test_it_is_not_where_a_part_was_not_observed(site):
     site.start_job("lm", 0.0)
     site.wait(WAIT + 60)
