@@ -17,7 +17,7 @@ from tests.testbed.objects import container, deployment, job
 from tests.testbed.processes import eventually
 
 HERE, NODE_IP = "reclaimed", "192.0.2.10"
-AFTER, GRACE = 12, 4
+INTERVAL, AFTER, GRACE = 2, 16, 4
 
 
 class Receiver(ThreadingHTTPServer):
@@ -47,7 +47,7 @@ class Receiver(ThreadingHTTPServer):
 def receiver(bed):
     with Receiver() as server:
         bed.install(
-            "controller.enabled=true,controller.reclaim=on,controller.interval=2s",
+            f"controller.enabled=true,controller.reclaim=on,controller.interval={INTERVAL}s",
             f"controller.reclaimGrace={GRACE}s,controller.extraArgs={{--idle-for=8s,--clear-after=4s}}",
             f"controller.notify.urls={{http://{NODE_IP}:{server.server_port}/hooks/s3cret}}",
         )
@@ -106,13 +106,20 @@ def test_an_idle_job_is_told_warned_and_stopped_only_once_its_owner_can_hear(bed
     row = kubectl("get", "gpuusages", "-n", HERE).stdout
     assert "idle-holder" in row and "0.25" in row
 
-    os.kill(bed.pids_of("controller")[0], signal.SIGKILL)
+    (reader,), (controller,) = bed.pids_of("reader"), bed.pids_of("controller")
+    os.kill(reader, signal.SIGSTOP)
+    try:
+        time.sleep(INTERVAL + 0.5)  # so a round has begun, and waits for its scrape
+        os.kill(controller, signal.SIGKILL)
+    finally:
+        os.kill(reader, signal.SIGCONT)
     receiver.is_up = True
     eventually(lambda: replicas("notebook") == 0, 90, 0.5)
     eventually(lambda: receiver.of("notebook", "cleared"), 60)
     kinds = [each["kind"] for each in receiver.of("notebook")]
-    assert kinds == ["opened", "reclaim-warning", "reclaimed", "cleared"]
-    assert len(reasons("notebook")) == len(set(reasons("notebook"))) == 3
+    again = ["reclaim-cancelled", "reclaim-warning"] * kinds.count("reclaim-cancelled")  # for the frozen reader
+    assert kinds == ["opened", "reclaim-warning", *again, "reclaimed", "cleared"]
+    assert [reasons("notebook").count(each) for each in ("GpuIdleHolder", "GpuReclaimed")] == [1, 1]
     assert "s3cret" not in kubectl("logs", "deployment/gpuledger-controller", "-n", "gpuledger").stdout
     busy()
 
@@ -134,7 +141,7 @@ def test_nothing_is_stopped_or_cleared_while_the_readers_are_away(bed, receiver,
     place = "daemonset", "gpuledger-reader", "-n", "gpuledger", "--type=merge", "-p"
     kubectl("patch", *place, json.dumps({"spec": {"template": {"spec": {"nodeSelector": {"none": "such"}}}}}))
     eventually(lambda: "busy" not in status_of(HERE, "trains"), 60)
-    after_rounds(bed, (AFTER + GRACE) // 2 + 2)
+    after_rounds(bed, (AFTER + GRACE) // INTERVAL + 1)
     assert replicas("waits") == 1 and receiver.of("waits", "cleared") == []
     assert status_of(HERE, "trains")["unknownHours"] > 0
     busy()
@@ -159,5 +166,5 @@ def test_the_hours_were_counted_once_and_a_tenant_can_read_them(bed, busy):
     assert status["busyHours"] / (status["heldHours"] - status["unknownHours"]) == pytest.approx(0.2 / 0.25, abs=0.1)
     kubectl("create", "rolebinding", "views", "--clusterrole=view", "--user=user-a", "-n", HERE)
     eventually(lambda: "trains" in kubectl("get", "gpuusages", "-n", HERE, "--as=user-a").stdout)
-    checks = bed.json("doctor")["checks"]
-    assert [each["status"] for each in checks if "controller" in each["name"]][:1] == ["ok"]
+    outcomes = {each["name"]: each["outcome"] for each in bed.json("doctor")["checks"]}
+    assert [outcomes[name] for name in ("controller", "gpuusages", "notices")] == ["ok"] * 3
