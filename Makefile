@@ -38,6 +38,8 @@ bench: $(READY)  ## Speed and memory beside the peers; needs root
 	$(BIN)/python -m venv .venv/peers
 	.venv/peers/bin/pip install -q -r benchmarks/requirements-peers.txt
 	tests/lab/with-cluster --no-node $(BIN)/python -m benchmarks
+	LAB_APISERVER_FLAGS="--audit-policy-file=benchmarks/audit-policy.yaml --audit-log-path=-" \
+		tests/lab/with-cluster --no-node $(BIN)/python -m benchmarks controller_rounds
 
 accuracy: $(READY)  ## Attribution against the simulator's ground truth
 	$(BIN)/python -m benchmarks.accuracy

@@ -10,8 +10,15 @@ from benchmarks.commands import in_turn
 from benchmarks.loading import add_block
 from benchmarks.measure import Result
 from benchmarks.report import report_by_job
+from gpuledger.audit.exporter_interim import ExporterCounts, brought_forward, exporters_holders
+from gpuledger.audit.findings import Thresholds
+from gpuledger.audit.other_sources import OtherSources
+from gpuledger.cli.flags import TargetFlags
+from gpuledger.sources.figures import read_uses
+from gpuledger.sources.session import Session
+from gpuledger.sources.snapshot import Snapshot
 from tests.testbed.dcgm import Exporter
-from tests.testbed.histories import Hold, Machine, World, period
+from tests.testbed.histories import EPOCH, Hold, Machine, World, period
 from tests.testbed.prometheus import ask, prometheus_on
 
 HOURS, NODES, CARDS, PODS_A_CARD, SCRAPE_SECONDS = 168, 64, 8, 24, 30
@@ -33,8 +40,8 @@ def _machine(number: int) -> Machine:
     return Machine(holds, node=f"node-{number}", cards=CARDS, serial=str(number))
 
 
-def _fill(folder: Path, machines: list[Machine]) -> None:
-    for start in range(0, HOURS, _BLOCK):
+def _fill(folder: Path, machines: list[Machine], hours: int = HOURS) -> None:
+    for start in range(0, hours, _BLOCK):
         world = World(machines, stored=(start, start + _BLOCK), interval=SCRAPE_SECONDS)
         add_block(folder, Exporter(world, fields=_FIELDS).series())
 
@@ -59,3 +66,37 @@ def exporter_week(folder: Path) -> Iterator[Result]:
     pods = sum(len(machine.holds) for machine in machines)
     what = f"`report --by job` from dcgm-exporter, a week of {NODES * CARDS} cards and {pods:,} pods, to a minute"
     yield Result(what, f"{own:.1f} s; {mib:.0f} MiB; three plain queries {plain:.1f} s", own / _A_MINUTE, "x", 1)
+
+
+def exporter_rounds(folder: Path) -> Iterator[Result]:
+    """What the controller asks in a round, beside the day of history that `audit` reads. A quarter of the pods idle."""
+    machines, limits = [_machine(number) for number in range(NODES)], Thresholds()
+    for machine in machines:
+        machine.holds = [hold._replace(duty=0) if hold.card % 4 == 0 else hold for hold in machine.holds]
+    _fill(folder, machines, _BLOCK)
+    with prometheus_on(folder) as url:
+
+        def present(hour: float) -> tuple[Session, Snapshot]:
+            session = Session(TargetFlags(prometheus=url), at=(moment := EPOCH + hour * 3600))
+            source = session.metrics().source
+            assert source
+            return session, Snapshot(moment, read_uses(source, {}))
+
+        def from_its_history(session: Session, snapshot: Snapshot) -> Snapshot:
+            return OtherSources(session.need_prometheus(""), "cluster", session.conventions, limits).counted(snapshot)
+
+        counts = ExporterCounts.of(from_its_history(*present(23.5)))
+        started = time.perf_counter()
+        session, snapshot = present(23.75)
+        quick = brought_forward(counts, snapshot, session.need_prometheus(""), limits)
+        between = time.perf_counter()
+        whole = from_its_history(session, snapshot)
+        own, of_history = between - started, time.perf_counter() - between
+    pairs = [
+        (one.idle_for or 0, other.idle_for or 0)
+        for one, other in zip(*map(exporters_holders, (quick, whole)), strict=True)
+    ]
+    assert all(abs(one - other) <= 300 for one, other in pairs if max(one, other) >= limits.idle_for), pairs
+    assert sum(one >= limits.idle_for for one, _ in pairs) > NODES
+    what = f"The controller's reading of dcgm-exporter in a round, {NODES * CARDS} cards"
+    yield Result(what, f"a day of history takes {of_history:.1f} s", own, " s", 10)
