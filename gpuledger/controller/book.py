@@ -12,7 +12,8 @@ class Urgency(IntEnum):
 
     NOW = 0  # something waits for it to be stored
     CHANGED = 1
-    FIGURES = 2  # only numbers have moved
+    NEW = 2  # a first start can have thousands
+    FIGURES = 3  # only numbers have moved
 
 
 class Book:
@@ -52,7 +53,7 @@ class Book:
     def add(self, usage: Usage) -> None:
         with self._changed:
             self._usages[usage.key] = usage
-            self.queue(usage.key, Urgency.CHANGED)
+            self.queue(usage.key, Urgency.NEW)
 
     def update(self, key: UsageKey, change: Callable[[Usage], Usage], urgency: Urgency) -> Usage | None:
         """`change` gets the current one, and no other thread's change comes in between. None if it is gone."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
 
-WRITES_A_SECOND = 18  # which leaves room for the Lease, in any second, under the promised 20
+WRITES_A_SECOND = 17  # which leaves room for the Lease, in any second, under the promised 20
 
 
 class NotLeadingError(ApiError):

@@ -100,7 +100,7 @@ def test_a_job_that_waits_has_held_nothing_and_is_written_once(rig):
     rig.run(60)
     ((_, urgency),) = written(rig)
     status = rig.status("waits")
-    assert (urgency, status.phase, status.held, status.held_hours) == (Urgency.CHANGED, JobPhase.PENDING, 0, 0)
+    assert (urgency, status.phase, status.held, status.held_hours) == (Urgency.NEW, JobPhase.PENDING, 0, 0)
     rig.restart()
     rig.run(120)
     assert written(rig) == []
@@ -112,10 +112,11 @@ def test_a_job_that_has_changed_is_written_before_those_whose_figures_have_moved
     rig.run(120)
     written(rig)
     rig.run(60)
+    rig.start_job("new", 0.2)
     rig.finish(pod, job)
     rig.run(60)
     order = [(name.split("-")[1], urgency) for name, urgency in written(rig)]
-    assert order == [("ends", Urgency.CHANGED), ("steady", Urgency.FIGURES)]
+    assert order == [("ends", Urgency.CHANGED), ("new", Urgency.NEW), ("steady", Urgency.FIGURES)]
 
 
 def test_idle_time_goes_on_across_restarts_and_reaches_the_audit(tmp_path):
