@@ -90,16 +90,17 @@ def run(target: TargetFlags, names: ConventionFlags, flags: AuditFlags) -> int:
     if refusal:
         verdict.unchecked.append(Unchecked("config-drift", f"not against the ConfigMap: {refusal}", is_failure=False))
     verdict.unchecked = list(dict.fromkeys(verdict.unchecked))
-    verdict.findings = [
-        finding
-        for finding in verdict.findings
-        if finding.severity.rank <= Severity(flags.severity).rank and namespace in ("", finding.subject.namespace)
-    ]
+    verdict.findings = [each for each in verdict.findings if namespace in ("", each.subject.namespace)]
+    verdict.exempted = [each for each in verdict.exempted if namespace in ("", each[0].subject.namespace)]
+    status, found = _exit_status(verdict, flags.fail_on or flags.severity), len(verdict.findings)
+    verdict.findings = [each for each in verdict.findings if each.severity.rank <= Severity(flags.severity).rank]
     nodes = node_rows(snapshot.nodes or [], snapshot.pods or [], snapshot.cards, snapshot.uses or [])
     page = audit_page(verdict, [] if namespace else [row for row in nodes if row.mode != "none"], snapshot.moment)
     page.notes = [*reader.notes, *session.cluster_notes, *exemptions.unreadable(snapshot.annotations)]
+    if status == 1 and not verdict.findings:
+        page.notes.append(f"--severity hides {found} finding(s), among them what --fail-on {flags.fail_on} fails for.")
     if flags.output == "csv":
         page.notes += [f"Unchecked: {each.rule}: {each.reason}" for each in verdict.unchecked]
         page.notes += source_sentences(verdict.sources)
     output.show(page, flags.output)
-    return _exit_status(verdict, flags.fail_on)
+    return status

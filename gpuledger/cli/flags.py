@@ -158,9 +158,12 @@ class ViewFlags:
 class AuditFlags:
     rule: Annotated[list[str] | None, option("--rule", help="Only this rule; repeatable.")] = None
     severity: Annotated[str, option("--severity", help="Show only this and worse.", **choice(*SEVERITIES))] = "info"
-    fail_on: Annotated[str, option("--fail-on", help="Exit 1 for this and worse.", **choice(*SEVERITIES, "never"))] = (
-        "info"
-    )
+    fail_on: Annotated[
+        str | None,
+        option(
+            "--fail-on", help="Exit 1 for this and worse; else for any that is shown.", **choice(*SEVERITIES, "never")
+        ),
+    ] = None
     since: Annotated[
         str | None, option("--since", help="Also what has ended since then; needs Prometheus.", metavar="TIME")
     ] = None

@@ -19,6 +19,7 @@ from gpuledger.workloads.kinds import Kind, Lookup
 from gpuledger.workloads.nodes import NO_NODES
 from gpuledger.workloads.objects import LAST_APPLIED, Json, Meta, mapping, only, text
 from gpuledger.workloads.quantity import InvalidObjectError
+from gpuledger.workloads.recorded import PREFIX
 
 CLUSTER_WIDE = (kinds.DEVICE_CLASS, *(kind for framework in FRAMEWORKS for kind in framework.reads_cluster_wide))
 # What a job's request and queue are worked out from.
@@ -33,15 +34,18 @@ SUPPORTING = (
 )
 
 
-class GangMember(NamedTuple):
-    """It asks for no GPU, but it may own its gang's placeholders."""
+_OF_AN_EXEMPTION = f"{PREFIX}exempt-"
 
-    uid: str
-    identity: Identity
+
+class OtherPod(NamedTuple):
+    """It asks for no GPU. But it may own its gang's placeholders, or be exempt for using one all the same."""
+
+    meta: Meta
+    in_gang_as: Identity | None
 
 
 JobEntry = JobObject | str | None  # a text says why it cannot be read
-PodEntry = PodView | GangMember | None
+PodEntry = PodView | OtherPod | None
 
 
 def as_support(obj: Json) -> Json:
@@ -66,8 +70,9 @@ def pod_entry(pod: Json, lookup: Lookup, conventions: Conventions) -> PodEntry:
     if view := pod_view(pod, lookup, conventions):
         return view
     if text(pod, "spec", "schedulerName") == yunikorn.SCHEDULER and yunikorn.in_gang(meta := Meta.of(pod)):
-        return GangMember(meta.uid, stored_identity(meta, mapping(pod, "spec"), conventions, lookup))
-    return None
+        return OtherPod(meta, stored_identity(meta, mapping(pod, "spec"), conventions, lookup))
+    is_exempt = any(key.startswith(_OF_AN_EXEMPTION) for key in mapping(pod, "metadata", "annotations"))
+    return OtherPod(Meta.of(pod), None) if is_exempt else None
 
 
 def assembled(
@@ -82,9 +87,10 @@ def assembled(
     views = [replace(pod) if pod.identity.is_placeholder else pod for pod in entries if isinstance(pod, PodView)]
     reserving = reservations([pod.meta for pod in views], conventions)
     views = [pod for pod in views if pod.meta.uid not in reserving]
-    adopt_placeholders(views, dict(each for each in entries if isinstance(each, GangMember)))
+    others = [each for each in entries if isinstance(each, OtherPod)]
+    adopt_placeholders(views, {each.meta.uid: each.in_gang_as for each in others if each.in_gang_as})
     notes = [each for each in jobs if isinstance(each, str)]
     if names := sorted(str(kind) for kind in forbidden if kind not in SUPPORTING):
         notes.append(f"Jobs with no pods may be missing: not allowed to list {', '.join(names)}.")
     listed = under_their_tops((each for each in jobs if isinstance(each, JobObject)), views, lookup, conventions)
-    return Inventory(views, listed, notes, series_aliases(views, conventions))
+    return Inventory(views, listed, notes, series_aliases(views, conventions), [each.meta for each in others])

@@ -38,8 +38,8 @@ def _first_of_ours(store: Prometheus, period: Period) -> float | None:
 
 
 def note_annotations(snapshot: Snapshot, inventory: Inventory) -> None:
-    for pod in inventory.pods:
-        snapshot.annotations["pod", pod.meta.namespace, pod.meta.name] = pod.meta.annotations
+    for meta in (*(pod.meta for pod in inventory.pods), *inventory.other_pods):
+        snapshot.annotations["pod", meta.namespace, meta.name] = meta.annotations
     for job, _ in inventory.jobs:
         snapshot.annotations["job", job.meta.namespace, job.kind, job.name] = job.meta.annotations
     for alias, key in inventory.aliases.items():  # a finding has the job's name as the reader gave it

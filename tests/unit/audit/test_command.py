@@ -67,6 +67,8 @@ def test_a_healthy_node_gives_no_finding(cli, connect, tmp_path, seed):
         (("--severity", "critical"), 1, 1),
         (("--rule", "idle-holder,hidden-sharing", "--fail-on", "high"), 0, 2),
         (("--rule", "memory-over-share", "--memory-factor", "5"), 0, 0),
+        (("--rule", "idle-holder", "--severity", "critical"), 0, 0),
+        (("--rule", "idle-holder", "--severity", "critical", "--fail-on", "warning"), 1, 0),
         (("--rule", "possibly-stalled"), 2, 0),
         (("--rule", "idle-holder", "-n", "other"), 0, 0),
     ],
@@ -247,6 +249,18 @@ def test_an_exemption_holds_until_its_date(cli, connect, node, annotations, is_e
     shown = cli("audit", *IDLE, "--rule", "idle-holder", "-o", "json")
     assert (shown.status, len(shown.json()["exempted"])) == (not is_exempt, is_exempt)
     assert ("must be a date" in shown.err) == ("forever" in annotations.values())
+
+
+def test_a_pod_that_asks_for_no_gpu_can_be_exempt_and_only_its_namespace_lists_that(cli, connect, node):
+    sneak = node.put(stored(pod("sneak", container(), annotations={"gpuledger.io/exempt-until": "2999-01-01"})))
+    node.run(node.a, sneak, "main", 0.5)
+    played(node, connect, [sneak, obj("v1", "Namespace", "team-a", namespace="", annotations={})])
+    shown = cli("audit", "--rule", "unallocated-use", "-o", "json")
+    assert (shown.status, [each["pod"] for each in shown.json()["exempted"]]) == (0, ["sneak"])
+    connect(
+        [obj("v1", "Namespace", "team-a", namespace="", annotations=sneak["metadata"]["annotations"])], node._reader
+    )
+    assert cli("audit", "--rule", "unallocated-use", "-n", "other", "-o", "json").json()["exempted"] == []
 
 
 def sharing(replicas, **options):
