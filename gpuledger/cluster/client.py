@@ -1,7 +1,9 @@
 """A few verbs on the API server, over raw JSON."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
 from urllib.parse import quote
 
 import orjson
@@ -11,8 +13,11 @@ from gpuledger import __version__
 from gpuledger.cluster.config import Connection
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import cause_of, read_at_most, with_query
+from gpuledger.cluster.retries import patiently
 from gpuledger.workloads.kinds import Kind
 from gpuledger.workloads.objects import Json, mapping, mappings, text
+
+T = TypeVar("T")
 
 TIMEOUT = 30.0
 LONGEST_SILENCE = 100.0  # of a watch
@@ -43,8 +48,9 @@ def _decode(data: bytes) -> Json:
 
 
 class Client:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, *, is_patient: bool = False) -> None:
+        """A patient one reads again while the server says that it is busy, for as long as the request's timeout."""
+        self._connection, self._is_patient = connection, is_patient
         self._versions: dict[Kind, str] = {}
         self.namespace, self.is_in_a_pod = connection.namespace, connection.is_in_a_pod
 
@@ -52,7 +58,8 @@ class Client:
         self, method: str, path: str, headers: Mapping[str, str], timeout: float, body: object = None
     ) -> urllib3.BaseHTTPResponse:
         """The response with its body still unread."""
-        sent = {"User-Agent": f"gpuledger/{__version__}", "Accept-Encoding": "gzip", **headers}
+        sent = urllib3.HTTPHeaderDict({"User-Agent": f"gpuledger/{__version__}", "Accept-Encoding": "gzip", **headers})
+        sent.extend(self._connection.impersonation)
         if token := self._connection.authorization():
             sent["Authorization"] = token
         try:
@@ -94,6 +101,12 @@ class Client:
         except _TRANSPORT_ERRORS as error:
             raise self._unreachable(error) from error
 
+    def _ask(self, request: Callable[[], T], timeout: float = TIMEOUT) -> T:
+        return patiently(request, timeout) if self._is_patient else request()
+
+    def _get(self, path: str, headers: Mapping[str, str], timeout: float = TIMEOUT) -> Json:
+        return _decode(self._ask(partial(self._read, "GET", path, headers, timeout), timeout))
+
     def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = TIMEOUT) -> bytes:
         return self._read("GET", with_query(path, query), {}, timeout)
 
@@ -106,7 +119,7 @@ class Client:
             raise self._unreachable(error) from error
 
     def get_path(self, path: str, timeout: float = TIMEOUT) -> Json:
-        return _decode(self.fetch(path, timeout=timeout))
+        return self._get(path, {}, timeout)
 
     def _api_version(self, kind: Kind, timeout: float = TIMEOUT) -> str:
         """The most preferred version in which the server has the kind."""
@@ -138,7 +151,7 @@ class Client:
             return None
         try:
             path = self.path(kind, namespace, name, timeout)
-            return _decode(self._read("GET", path, {"Accept": _accept(metadata_only)}, timeout))
+            return self._get(path, {"Accept": _accept(metadata_only)}, timeout)
         except ApiError as error:
             if error.not_found:
                 return None
@@ -150,7 +163,7 @@ class Client:
         path, query = self.path(kind, namespace), {"limit": _PAGE, "fieldSelector": fields, "labelSelector": labels}
         while True:
             try:
-                page = _decode(self._read("GET", with_query(path, query), {"Accept": _accept(metadata_only, "List")}))
+                page = self._get(with_query(path, query), {"Accept": _accept(metadata_only, "List")})
             except ApiError as error:
                 if error.not_found:  # an upgrade may have withdrawn the version
                     self._versions.pop(kind, None)
@@ -247,7 +260,9 @@ class Client:
     def create(self, kind: Kind, obj: Json, *, dry_run: bool = False) -> Json:
         """A dry run gives the object as admission would leave it, and stores nothing."""
         path = self.path(kind, text(obj, "metadata", "namespace"))
-        return self._write("POST", path, obj, dryRun="All" if dry_run else "")
+        if dry_run:
+            return self._ask(partial(self._write, "POST", path, obj, dryRun="All"))
+        return self._write("POST", path, obj)
 
 
 class Proxy:

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Mapping
 from typing import Protocol
-from urllib.parse import urlencode, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import urlencode
 
 import urllib3
 
 from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.urls import base_url, environments_proxy, pool_through
 
 
 class Fetcher(Protocol):
@@ -50,23 +50,10 @@ class Endpoint:
     """A base URL. Credentials in it become a header, and never appear in a message."""
 
     def __init__(self, url: str, headers: Mapping[str, str] | None = None, ca_file: str | None = None) -> None:
-        try:
-            parts = urlsplit(url if "://" in url else f"http://{url}")
-        except ValueError as error:
-            raise ApiError(f"{url!r} is not a URL: {error}") from error
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ApiError(f"{url!r} is not an http or https URL")
-        credentials, _, host = parts.netloc.rpartition("@")
-        self.name = f"{parts.scheme}://{host}{parts.path}".rstrip("/")
-        self._headers = urllib3.make_headers(accept_encoding="gzip", basic_auth=credentials or None) | dict(
-            headers or {}
-        )
-        proxy = None if proxy_bypass(host) else getproxies().get(parts.scheme)
-        self._pool = (
-            urllib3.ProxyManager(proxy, ca_certs=ca_file, maxsize=8)
-            if proxy
-            else urllib3.PoolManager(ca_certs=ca_file, maxsize=8)
-        )
+        self.name, authorization = base_url(url)
+        self._headers = {"accept-encoding": "gzip"} | ({"Authorization": authorization} if authorization else {})
+        self._headers |= headers or {}
+        self._pool = pool_through(environments_proxy(self.name), ca_certs=ca_file, maxsize=8)
 
     def fetch(self, path: str, query: Mapping[str, str] | None = None, timeout: float = 10) -> bytes:
         url = self.name + with_query(path, query)

@@ -27,7 +27,7 @@ def asked_pause(header: str) -> float | None:
         return None
 
 
-def patiently(request: Callable[[], T]) -> T:
+def patiently(request: Callable[[], T], most_waiting: float = MOST_WAITING) -> T:
     waited, tries = 0.0, 0
     while True:
         tries += 1
@@ -39,7 +39,7 @@ def patiently(request: Callable[[], T]) -> T:
             asked = asked_pause(error.retry_after)
             most = MOST_TRIES if error.status == _TOO_MANY_REQUESTS or asked is not None else _TRIES_OF_A_GATEWAY
             pause = max(asked or 0, _FIRST_PAUSE * 2 ** (tries - 1) * random.uniform(1, 1.5))
-            if tries >= most or waited + pause > MOST_WAITING:
+            if tries >= most or waited + pause > most_waiting:
                 raise
         time.sleep(pause)
         waited += pause

@@ -88,7 +88,7 @@ class Session:
     def optional_client(self) -> Client | None:
         """None where there is no cluster, but a flag names the metrics."""
         try:
-            return Client(connect(self.target.kubeconfig, self.target.context))
+            return Client(connect(self.target.kubeconfig, self.target.context), is_patient=True)
         except NoClusterError:
             if self.target.reader or self._stores.address:
                 return None

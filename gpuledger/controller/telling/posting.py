@@ -2,7 +2,6 @@
 
 import hashlib
 from urllib.parse import unquote_to_bytes
-from urllib.request import getproxies, proxy_bypass
 
 import orjson
 import urllib3
@@ -10,6 +9,7 @@ from urllib3 import exceptions
 
 from gpuledger import __version__
 from gpuledger.cluster.errors import ApiError
+from gpuledger.cluster.urls import environments_proxy, pool_through
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=15)
 # The first that fits. An exception's own text names the host.
@@ -46,8 +46,7 @@ class SecretUrl:
         if parts.auth:
             credentials = unquote_to_bytes(parts.auth if ":" in parts.auth else f"{parts.auth}:")
             self._headers |= urllib3.make_headers(basic_auth=credentials.decode("latin-1"))
-        proxy = None if proxy_bypass(parts.netloc or "") else getproxies().get(parts.scheme or "")
-        self._pool = urllib3.ProxyManager(proxy) if proxy else urllib3.PoolManager()
+        self._pool = pool_through(environments_proxy(self._url))
         # Tenants see this. It is too short to test a guess of the URL against.
         self.mark = hashlib.sha256(self._url.encode()).hexdigest()[:4]
 
