@@ -1,15 +1,19 @@
 import contextlib
+import functools
 import json
 import os
 import sys
 from types import SimpleNamespace
 
 import pytest
+import typer.main
 
 from gpuledger.cli.main import main
 from gpuledger.reader.export.exposition import render
 from tests.testbed.api import api_of, kubeconfig, serving
 from tests.testbed.simulated import Node
+
+_built_once = functools.cache(typer.main.get_command)  # building it takes about as long as a small command
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +34,7 @@ def cli(monkeypatch, capsys):
         monkeypatch.delenv(name)
     monkeypatch.setenv("KUBECONFIG", os.devnull)
     monkeypatch.setenv("ARENA_CONFIG", os.devnull)
+    monkeypatch.setattr(typer.main, "get_command", _built_once)
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["gpuledger", *map(str, arguments)])
