@@ -70,11 +70,15 @@ def _entries(document: Json, section: str) -> Iterator[tuple[str, Json]]:
     entries, key = document.get(section) or [], SECTIONS[section]
     if not isinstance(entries, list):
         raise ValueError(f"{section} must be a list; check its indentation")
+    names = set()
     for index, entry in enumerate(entries):
         if not isinstance(entry, dict) or not isinstance(name := entry.get("name") or "", str):
             raise ValueError(f"{section}[{index}] must be a map whose name is a string; check its indentation")
         if astray := [each for each in _TEXTS[key] if each in entry and each != key and not entry.get(key)]:
             raise ValueError(f"{section}[{index}].{astray[0]} belongs under `{key}:`; check its indentation")
+        if name in names:
+            raise ValueError(f"{section}[{index}] has the name of an earlier one")
+        names.add(name)
         yield name, _checked(entry.get(key) or {}, key, f"{section}[{index}].{key}")
 
 

@@ -99,6 +99,7 @@ def test_it_acts_as_the_user_that_the_file_names(tmp_path, api):
         (f"- name: test\n  user: {SECRET}", r"users\[0\].user must be a map"),
         (f"- name: test\n  user:\n  - token: {SECRET}", r"users\[0\].user must be a map"),
         (f"  name: test\n  user: {{token: {SECRET}}}", "users must be a list"),
+        (f"- name: test\n- name: test\n  user: {{token: {SECRET}}}", "the name of an earlier one"),
         (f"- {SECRET}", r"users\[0\] must be a map"),
         (f"- name: test\n  user: {{token: [{SECRET}]}}", "token must be a string"),
         (f'- name: test\n  user: {{token: "{SECRET}\\nmore"}}', "one line"),
