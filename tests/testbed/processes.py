@@ -1,6 +1,7 @@
 """Running the product's commands as a user does, on loopback."""
 
 import contextlib
+import itertools
 import os
 import socket
 import subprocess
@@ -31,9 +32,20 @@ def eventually(check, seconds=30, every=0.1):
         time.sleep(every)
 
 
+def _ports():
+    """Below those that the kernel gives out by itself, and apart from the other workers'."""
+    first = 12000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 6 * 3000
+    return (first + number % 3000 for number in itertools.count(os.getpid() * 37))
+
+
+_PORTS = _ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It stays free until the process that is given it has started."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def environment(**more):

@@ -109,6 +109,8 @@ def served(folder, *flags, ready=True):
         webhook = Served(process, Path(folder), port, probe_port)
 
         def is_up():
+            if process.poll() is not None:
+                raise RuntimeError(f"the webhook has ended: {process.log()}")
             assert webhook.probe("/readyz" if ready else "/healthz")[0] == 200, process.log()
 
         eventually(is_up, 60)

@@ -74,7 +74,6 @@ INJECTING = webhook("--sidecar-image=gpuledger")
         ([tenant("unjoined")], "sidecars", "failed", "team-a/unjoined: this driver names processes"),
         ([tenant("sound"), tenant("dead")], "sidecars", "failed", "no answer from team-a/dead"),
         ([tenant("sound"), tenant("impostor")], "sidecars", "failed", "no answer from team-a/impostor"),
-        ([tenant("young", age=5)], "sidecars", "unchecked", "team-a/young only just started"),
         ([tenant("private")], "sidecars", "unchecked", "team-a/private could not be asked"),
     ],
 )
@@ -85,6 +84,11 @@ def test_each_sidecar_is_checked_and_nothing_points_at_a_daemon_set(doctor, pods
     )
     assert sum(each["outcome"] == "failed" for each in checks) == (outcome == "failed")
     assert "DaemonSet" not in str(checks) and "hostPID" not in str(checks)
+
+
+def test_a_sidecar_that_has_only_just_started_is_not_failed(doctor):
+    (check,) = (each for each in doctor(INJECTING, tenant("young", age=5)) if each["name"] == "sidecars")
+    assert check["outcome"] == "unchecked" and "team-a/young only just started" in check["detail"]
 
 
 def test_a_daemon_set_with_no_pods_fails_although_the_sidecars_are_sound(doctor):
