@@ -155,6 +155,7 @@ def test_nothing_is_stopped_or_cleared_while_the_readers_are_away(bed, receiver,
     start_again()
     eventually(lambda: kubectl("get", "--raw", "/readyz"), 90)
     eventually(lambda: replicas("waits") == 0, 120, 0.5)
+    eventually(lambda: receiver.of("waits", "cleared"), 60)
     assert [len(receiver.of("waits", kind)) for kind in ("opened", "reclaimed")] == [1, 1]
     busy()
 
