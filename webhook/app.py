@@ -9,6 +9,7 @@ from werkzeug.exceptions import HTTPException
 from webhook import review
 from webhook.advice import Adviser
 from webhook.given_up import GivenUpLookups
+from webhook.lean_flask import LeanFlask, WholeResponse
 from webhook.lookups import View, WouldWaitError
 from webhook.metrics import Metrics
 from webhook.mutation import Cluster, Settings, mutate
@@ -20,12 +21,13 @@ log = logging.getLogger(__name__)
 # the time.monotonic() by which to give up on direct reads under this WSGI key.
 DEADLINE_KEY = "gpuledger.deadline"
 WOULD_WAIT = 503
+_JSON = "application/json"
 
 
 def create_app(
     view: Callable[[float | None], Cluster], settings: Settings, metrics: Metrics, adviser: Adviser | None = None
 ) -> Flask:
-    app, given_up = Flask(__name__, static_folder=None), GivenUpLookups(metrics)
+    app, given_up = LeanFlask(__name__, static_folder=None), GivenUpLookups(metrics)
 
     def refuse(message: str, status: int) -> Response:
         metrics.reviews["bad_request"].inc()
@@ -37,14 +39,15 @@ def create_app(
 
     @app.post("/mutate")
     def mutate_route() -> Response:
-        if request.mimetype != "application/json":
+        environ = request.environ
+        if environ.get("CONTENT_TYPE") != _JSON and request.mimetype != _JSON:
             return refuse("the content type must be application/json", 415)
         try:
             asked = review.parse(request.get_data())
         except review.BadReviewError as error:
             return refuse(str(error), 400)
         try:
-            cluster = view(request.environ.get(DEADLINE_KEY))
+            cluster = view(environ.get(DEADLINE_KEY))
             done = mutate(asked, cluster, settings)
             if isinstance(cluster, View) and cluster.given_up:
                 done.warnings.extend(given_up.warnings(cluster.given_up, asked.namespace))
@@ -59,6 +62,6 @@ def create_app(
             log.exception("admitted a %.40s unchanged after a fault (review %.40s)", asked.kind, asked.uid)
             answer, outcome = review.allow(asked.uid), "fault"
         metrics.reviews[outcome].inc()
-        return Response(answer, content_type="application/json")
+        return WholeResponse(answer, content_type=_JSON)
 
     return app

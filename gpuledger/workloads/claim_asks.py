@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gpuledger.workloads.asks import Ask, ContainerRequest, Stage
 from gpuledger.workloads.claims import DeviceRequest, PodClaim
-from gpuledger.workloads.nodes import Constraints, NodePool
+from gpuledger.workloads.nodes import NodesOfPod
 from gpuledger.workloads.objects import Json, mappings, text
 from gpuledger.workloads.shared_claims import ClaimSharers
 from gpuledger.workloads.sharing import (
@@ -12,12 +12,12 @@ from gpuledger.workloads.sharing import (
 )
 
 
-def _claim_ask(entry: str, claim: PodClaim, request: DeviceRequest, spec: Json, nodes: NodePool) -> Ask:
+def _claim_ask(entry: str, claim: PodClaim, request: DeviceRequest, nodes: NodesOfPod) -> Ask:
     source = f"{entry}/{request.name}"
     if request.unread_class:
         return Ask(source, None, None, claim=claim, unread=request.unread_class)
     # The driver's slices say whether a device is given whole, also to a claim that names no amount.
-    offer = nodes.claimed(request.is_mig, request.capacity, Constraints.of(spec))
+    offer = nodes.claimed(request.is_mig, request.capacity)
     part = offer.share if offer else None if request.capacity else 1.0
     sharing = request.sharing
     if offer and sharing in (None, Sharing.FRACTION):
@@ -28,11 +28,11 @@ def _claim_ask(entry: str, claim: PodClaim, request: DeviceRequest, spec: Json, 
     return Ask(source, request.devices, sharing, request.mig_profile, share=share, claim=claim)
 
 
-def claim_asks(claims: dict[str, PodClaim], spec: Json, nodes: NodePool) -> Iterator[Ask]:
+def claim_asks(claims: dict[str, PodClaim], nodes: NodesOfPod) -> Iterator[Ask]:
     for entry, claim in claims.items():
         if claim.requests is None:
             yield Ask(f"{entry}/", None, None, claim=claim)
-        yield from (_claim_ask(entry, claim, request, spec, nodes) for request in claim.requests or ())
+        yield from (_claim_ask(entry, claim, request, nodes) for request in claim.requests or ())
 
 
 def add_claims(containers: list[tuple[Json, ContainerRequest]], of_claims: Iterable[Ask]) -> list[Ask]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from gpuledger.workloads.card_pickers import KOORDINATOR_MEMORY, PICKER_RESOURCES, VOLCANO_MEMORY, unit_part
@@ -170,11 +170,17 @@ def _offer_of_a_part(part: float | None) -> Offer:
     return Offer(Sharing.SHARED if part is None else Sharing.FRACTION if part < 1 else Sharing.EXCLUSIVE, share=part)
 
 
+def _telling_labels(constraints: Constraints) -> dict[str, str]:
+    """A selector that only names the model does not rule sharing out."""
+    return {key: value for key, value in constraints.pinned_labels().items() if key != _GKE + "accelerator"}
+
+
 class NodePool:
     """The cluster's GPU nodes at one moment."""
 
     def __init__(self, nodes: Iterable[GpuNode] = (), slices: Iterable[NodeSlice] = ()) -> None:
         self._nodes = {node.name: node for node in nodes}
+        self.resources = {name for node in self._nodes.values() for name in node.offers}
         self.offer = lru_cache(maxsize=512)(self._offer)
         self._devices: dict[str, frozenset[SliceDevice]] = {}
         for node, devices in slices:
@@ -197,11 +203,36 @@ class NodePool:
         if name := constraints.pinned_name():
             nodes = [self._nodes[name]] if name in self._nodes else []
         offers = {node.offers[resource] for node in nodes if resource in node.offers and constraints.allow(node)}
-        if offers:
-            return _agreed(offers)
-        # A selector that only names the model does not rule sharing out.
-        pinned = {key: value for key, value in constraints.pinned_labels().items() if key != _GKE + "accelerator"}
-        return offer_from_labels(resource, pinned)
+        return _agreed(offers) if offers else offer_from_labels(resource, _telling_labels(constraints))
+
+
+class NodesOfPod:
+    """The pool as one pod sees it. Its constraints are read once, however many containers and claims ask."""
+
+    def __init__(self, pool: NodePool, spec: Json) -> None:
+        self._pool, self._spec = pool, spec
+        self._offers: dict[str, Offer] = {}
+        self._claimed: dict[tuple[bool, Amounts], Offer | None] = {}
+
+    @cached_property
+    def _constraints(self) -> Constraints:
+        return Constraints.of(self._spec)
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return _telling_labels(self._constraints)
+
+    def offer(self, resource: str) -> Offer:
+        if resource not in self._pool.resources:
+            return offer_from_labels(resource, self._labels)
+        if resource not in self._offers:
+            self._offers[resource] = self._pool.offer(resource, self._constraints)
+        return self._offers[resource]
+
+    def claimed(self, is_mig: bool, capacity: Amounts) -> Offer | None:
+        if (is_mig, capacity) not in self._claimed:
+            self._claimed[is_mig, capacity] = self._pool.claimed(is_mig, capacity, self._constraints)
+        return self._claimed[is_mig, capacity]
 
 
 NO_NODES = NodePool()

@@ -16,7 +16,7 @@ from gpuledger.workloads.claim_asks import add_claims, claim_asks
 from gpuledger.workloads.claims import pod_claims
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.kinds import Lookup
-from gpuledger.workloads.nodes import Constraints, NodePool
+from gpuledger.workloads.nodes import NodePool, NodesOfPod
 from gpuledger.workloads.objects import Json, Meta, mapping, mappings, only, text
 from gpuledger.workloads.quantity import InvalidObjectError, amount, parse_quantity, whole_number
 from gpuledger.workloads.sharing import (
@@ -86,8 +86,8 @@ def _gpu_resources(container: Json, conventions: Conventions) -> tuple[dict[str,
     return read, unread
 
 
-def _picked_ask(pick: Pick, spec: Json, nodes: NodePool) -> Ask:
-    unit = nodes.offer(pick.memory_resource, Constraints.of(spec)).share if pick.memory else None
+def _picked_ask(pick: Pick, nodes: NodesOfPod) -> Ask:
+    unit = nodes.offer(pick.memory_resource).share if pick.memory else None
     return Ask(pick.source, pick.devices, pick.sharing, share=pick.share(unit))
 
 
@@ -98,10 +98,10 @@ def pod_pick(containers: Sequence[ContainerRequest]) -> Pick | None:
     return pick_of(amounts) if amounts else None
 
 
-def _resource_asks(resources: dict[str, int], spec: Json, nodes: NodePool) -> list[Ask]:
+def _resource_asks(resources: dict[str, int], nodes: NodesOfPod) -> list[Ask]:
     counted = {name: count for name, count in resources.items() if name not in PICKER_RESOURCES}
     pick = pick_of(resources) if len(counted) < len(resources) else None
-    asks = [_picked_ask(pick, spec, nodes)] if pick else []
+    asks = [_picked_ask(pick, nodes)] if pick else []
     if not _FRACTION_RESOURCES.isdisjoint(resources):
         for scheme in FRACTION_SCHEMES:
             if named := [name for name in (*scheme.percentages, *scheme.others) if counted.pop(name, 0)]:
@@ -111,7 +111,7 @@ def _resource_asks(resources: dict[str, int], spec: Json, nodes: NodePool) -> li
                 share = devices * percent / 100 if percent else None
                 asks.append(Ask(scheme.devices or named[0], devices, Sharing.FRACTION, share=share))
     for name, devices in counted.items():
-        offer = nodes.offer(name, Constraints.of(spec))
+        offer = nodes.offer(name)
         share = devices * offer.share if offer.share else None
         asks.append(Ask(name, devices, offer.sharing, offer.mig_profile, offer.replicas, share))
     return asks
@@ -176,23 +176,23 @@ def unread_request(spec: Json, names: Iterable[str]) -> PodRequest:
 
 def gpu_request(pod: Meta, spec: Json, lookup: Lookup, nodes: NodePool, conventions: Conventions) -> PodRequest:
     """Raises InvalidObjectError for an amount that no cluster would accept."""
-    kai = kai_ask(pod, spec)
+    kai, its_nodes = kai_ask(pod, spec), NodesOfPod(nodes, spec)
     containers = []
     for container, stage in staged_containers(spec):
         resources, unread = _gpu_resources(container, conventions)
         if is_our_sidecar(container, stage) and not resources and not unread:
             continue  # it lists the pod's claims only to see the cards
-        request = ContainerRequest(text(container, "name"), stage, _resource_asks(resources, spec, nodes), resources)
+        request = ContainerRequest(text(container, "name"), stage, _resource_asks(resources, its_nodes), resources)
         request.asks += map(_unread_ask, unread)
         if kai and kai[0] == request.name:
             request.asks.append(kai[1])
         containers.append((container, request))
     asks = _effective_asks([request for _, request in containers])
     if len(containers) > 1 and (pick := pod_pick([request for _, request in containers])):
-        asks = [_picked_ask(pick, spec, nodes), *(ask for ask in asks if ask.source not in PICKER_RESOURCES)]
+        asks = [_picked_ask(pick, its_nodes), *(ask for ask in asks if ask.source not in PICKER_RESOURCES)]
     claims = pod_claims(spec, pod.namespace, lookup, conventions)
     if claims:
-        asks += add_claims(containers, claim_asks(claims, spec, nodes))
+        asks += add_claims(containers, claim_asks(claims, its_nodes))
     if not asks:  # beside a request that can be read, such an annotation only describes it
         return unread_request(spec, asking_annotations(pod.annotations))
     return PodRequest([request for _, request in containers if request.asks], claims, asks)
