@@ -165,6 +165,8 @@ class WatchCache(Generic[T]):
                 return
 
     def _follow(self) -> None:
+        if self.state is State.ABSENT and self.kind.group:
+            self._client.served_version(self.kind)
         if not self._version:
             self._list()
         elif self.error:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
@@ -45,6 +46,17 @@ def _decode(data: bytes) -> Json:
         return mapping(orjson.loads(data))
     except orjson.JSONDecodeError as error:
         raise ApiError("the API server's answer is not JSON") from error
+
+
+def _one_ahead(pages: Iterator[Json]) -> Iterator[Json]:
+    """The server makes the next page while the caller works through this one."""
+    page = next(pages)
+    with ThreadPoolExecutor(1) as pool:
+        while text(page, "metadata", "continue"):
+            coming = pool.submit(next, pages)
+            yield page
+            page = coming.result()
+    yield page
 
 
 class Client:
@@ -127,6 +139,10 @@ class Client:
             return f"{kind.group}/{kind.versions[0]}".lstrip("/")
         if known := self._versions.get(kind):
             return known
+        return self._versions.setdefault(kind, self.served_version(kind, timeout))
+
+    def served_version(self, kind: Kind, timeout: float = TIMEOUT) -> str:
+        """By discovery, which is cheaper than a list. Fails with 404 for a kind that is not installed."""
         for version in kind.versions:
             try:
                 served = mappings(self.get_path(f"/apis/{kind.group}/{version}", timeout), "resources")
@@ -135,7 +151,7 @@ class Client:
                     continue
                 raise
             if any(resource.get("name") == kind.plural for resource in served):
-                return self._versions.setdefault(kind, f"{kind.group}/{version}")
+                return f"{kind.group}/{version}"
         raise ApiError(f"the cluster does not serve {kind}", 404)
 
     def path(self, kind: Kind, namespace: str = "", name: str = "", timeout: float = TIMEOUT) -> str:
@@ -174,8 +190,8 @@ class Client:
                 return
 
     def list(self, kind: Kind, namespace: str = "", *, fields: str = "", labels: str = "") -> Iterator[Json]:
-        """Every object, a page in memory at a time, each with its `kind` and `apiVersion`."""
-        for page in self.pages(kind, namespace, fields=fields, labels=labels):
+        """Every object, two pages in memory at a time, each with its `kind` and `apiVersion`."""
+        for page in _one_ahead(self.pages(kind, namespace, fields=fields, labels=labels)):
             for item in mappings(page, "items"):
                 item.update(kind=kind.name, apiVersion=page.get("apiVersion"))
                 yield item
