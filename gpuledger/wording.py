@@ -11,6 +11,10 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(sorted(names)[:most]) + more
 
 
+def counted(count: float, noun: str) -> str:
+    return f"{count:g} {noun}{'s' * (count != 1)}"
+
+
 def not_found(what: str, wanted: str, known: Iterable[str], where: str = "") -> GpuledgerError:
     names = sorted(set(known))
     near = difflib.get_close_matches(wanted, names, 3) or [name for name in names if wanted in name][:3]

@@ -48,24 +48,24 @@ kind: ClusterRole
 metadata:
   name: gpuledger-tenant
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list, watch]}
   # Reaches the sidecars in the tenant's own pods.
   - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [list]}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes], verbs: [list]}
-  - {apiGroups: [apps], resources: ["deployments","statefulsets"], verbs: ["list"]}
-  - {apiGroups: [argoproj.io], resources: ["workflows"], verbs: ["list"]}
-  - {apiGroups: [batch], resources: ["jobs","cronjobs"], verbs: ["list"]}
-  - {apiGroups: [batch.volcano.sh], resources: ["jobs"], verbs: ["list"]}
-  - {apiGroups: [jobset.x-k8s.io], resources: ["jobsets"], verbs: ["list"]}
-  - {apiGroups: [kai.alibabacloud.com], resources: ["trainingjobs"], verbs: ["list"]}
-  - {apiGroups: [kubeflow.org], resources: ["tfjobs","pytorchjobs","xgboostjobs","paddlejobs","jaxjobs","mpijobs","notebooks"], verbs: ["list"]}
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: ["leaderworkersets"], verbs: ["list"]}
-  - {apiGroups: [ray.io], resources: ["rayclusters","rayjobs","rayservices"], verbs: ["list"]}
-  - {apiGroups: [resource.k8s.io], resources: ["resourceclaims","resourceclaimtemplates"], verbs: ["list"]}
-  - {apiGroups: [scheduling.volcano.sh], resources: ["podgroups"], verbs: ["list"]}
-  - {apiGroups: [sparkoperator.k8s.io], resources: ["sparkapplications"], verbs: ["list"]}
-  - {apiGroups: [trainer.kubeflow.org], resources: ["trainjobs"], verbs: ["list"]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, workloads], verbs: [list, watch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: ["deployments","statefulsets"], verbs: ["list","watch"]}
+  - {apiGroups: [argoproj.io], resources: ["workflows"], verbs: ["list","watch"]}
+  - {apiGroups: [batch], resources: ["jobs","cronjobs"], verbs: ["list","watch"]}
+  - {apiGroups: [batch.volcano.sh], resources: ["jobs"], verbs: ["list","watch"]}
+  - {apiGroups: [jobset.x-k8s.io], resources: ["jobsets"], verbs: ["list","watch"]}
+  - {apiGroups: [kai.alibabacloud.com], resources: ["trainingjobs"], verbs: ["list","watch"]}
+  - {apiGroups: [kubeflow.org], resources: ["tfjobs","pytorchjobs","xgboostjobs","paddlejobs","jaxjobs","mpijobs","notebooks"], verbs: ["list","watch"]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: ["leaderworkersets"], verbs: ["list","watch"]}
+  - {apiGroups: [ray.io], resources: ["rayclusters","rayjobs","rayservices"], verbs: ["list","watch"]}
+  - {apiGroups: [resource.k8s.io], resources: ["resourceclaims","resourceclaimtemplates"], verbs: ["list","watch"]}
+  - {apiGroups: [scheduling.volcano.sh], resources: ["podgroups"], verbs: ["list","watch"]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: ["sparkapplications"], verbs: ["list","watch"]}
+  - {apiGroups: [trainer.kubeflow.org], resources: ["trainjobs"], verbs: ["list","watch"]}
 ---
 # Source: gpuledger/templates/cli-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -73,25 +73,25 @@ kind: ClusterRole
 metadata:
   name: gpuledger-operator
 rules:
-  - {apiGroups: [""], resources: [pods, nodes, namespaces, services], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, nodes, namespaces, services, events], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues], verbs: [list]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [list]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues, clusterqueues, workloads], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
+  - {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [list, watch]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list]}
-  - {apiGroups: [apps], resources: ["deployments","statefulsets"], verbs: ["list"]}
-  - {apiGroups: [argoproj.io], resources: ["workflows"], verbs: ["list"]}
-  - {apiGroups: [batch], resources: ["jobs","cronjobs"], verbs: ["list"]}
-  - {apiGroups: [batch.volcano.sh], resources: ["jobs"], verbs: ["list"]}
-  - {apiGroups: [jobset.x-k8s.io], resources: ["jobsets"], verbs: ["list"]}
-  - {apiGroups: [kai.alibabacloud.com], resources: ["trainingjobs"], verbs: ["list"]}
-  - {apiGroups: [kubeflow.org], resources: ["tfjobs","pytorchjobs","xgboostjobs","paddlejobs","jaxjobs","mpijobs","notebooks"], verbs: ["list"]}
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: ["leaderworkersets"], verbs: ["list"]}
-  - {apiGroups: [ray.io], resources: ["rayclusters","rayjobs","rayservices"], verbs: ["list"]}
-  - {apiGroups: [resource.k8s.io], resources: ["resourceclaims","resourceclaimtemplates"], verbs: ["list"]}
-  - {apiGroups: [scheduling.volcano.sh], resources: ["podgroups"], verbs: ["list"]}
-  - {apiGroups: [sparkoperator.k8s.io], resources: ["sparkapplications"], verbs: ["list"]}
-  - {apiGroups: [trainer.kubeflow.org], resources: ["trainjobs"], verbs: ["list"]}
+  - {apiGroups: [apps], resources: ["deployments","statefulsets"], verbs: ["list","watch"]}
+  - {apiGroups: [argoproj.io], resources: ["workflows"], verbs: ["list","watch"]}
+  - {apiGroups: [batch], resources: ["jobs","cronjobs"], verbs: ["list","watch"]}
+  - {apiGroups: [batch.volcano.sh], resources: ["jobs"], verbs: ["list","watch"]}
+  - {apiGroups: [jobset.x-k8s.io], resources: ["jobsets"], verbs: ["list","watch"]}
+  - {apiGroups: [kai.alibabacloud.com], resources: ["trainingjobs"], verbs: ["list","watch"]}
+  - {apiGroups: [kubeflow.org], resources: ["tfjobs","pytorchjobs","xgboostjobs","paddlejobs","jaxjobs","mpijobs","notebooks"], verbs: ["list","watch"]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: ["leaderworkersets"], verbs: ["list","watch"]}
+  - {apiGroups: [ray.io], resources: ["rayclusters","rayjobs","rayservices"], verbs: ["list","watch"]}
+  - {apiGroups: [resource.k8s.io], resources: ["resourceclaims","resourceclaimtemplates"], verbs: ["list","watch"]}
+  - {apiGroups: [scheduling.volcano.sh], resources: ["podgroups"], verbs: ["list","watch"]}
+  - {apiGroups: [sparkoperator.k8s.io], resources: ["sparkapplications"], verbs: ["list","watch"]}
+  - {apiGroups: [trainer.kubeflow.org], resources: ["trainjobs"], verbs: ["list","watch"]}
 ---
 # Source: gpuledger/templates/cli-roles.yaml
 # Bound in a namespace, it reaches what runs there: gpuledger's readers, Prometheus, YuniKorn, or the device plugin's

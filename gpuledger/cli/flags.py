@@ -150,7 +150,9 @@ class ViewFlags:
     output: Annotated[
         str, option("--output", "-o", help="Format.", **choice("wide", "table", "json", "yaml", "csv"))
     ] = "wide"
-    refresh: Annotated[bool, option("--refresh", "-r", help="Show it again every 2 seconds.")] = False
+    refresh: Annotated[
+        bool, option("--refresh", "-r", help="Every 2 seconds; for top on a terminal, a live screen.")
+    ] = False
     at: Annotated[str | None, option("--at", help="As it was then; needs Prometheus.", metavar="TIME")] = None
 
 

@@ -36,6 +36,8 @@ SortBy = Annotated[str, option("--sort-by", help="Order of the rows.", **choice(
 # Arena's --gpu-mode also takes a node's type.
 _NODE_TYPES = {"": "", "normal": "n", "gpuexclusive": "e", "gputopology": "t", "gpushare": "s"}
 Queue = Annotated[str | None, option("--queue", help="Only this queue and those under it: NAME or NAMESPACE/NAME.")]
+Instance = Annotated[str | None, option("--instance", "-i", help="Of one job, only this pod.")]
+JobType = Annotated[str | None, option("--type", "-T", help="Only this kind: tfjob, py, mpi, deployment...")]
 YuniKornUrl = Annotated[
     str | None,
     option("--yunikorn-url", help="YuniKorn's REST API, or NAMESPACE/SERVICE; else discovered.", metavar="URL"),
@@ -57,11 +59,11 @@ def _top_job(
     view: ViewFlags,
     target: TargetFlags,
     names: ConventionFlags,
-    name: Annotated[str | None, typer.Argument(help="One job, as NAME, KIND/NAME or NAMESPACE/NAME.")] = None,
-    instance: Annotated[str | None, option("--instance", "-i", help="Of one job, only this pod.")] = None,
-    job_type: Annotated[
-        str | None, option("--type", "-T", help="Only this kind: tfjob, py, mpi, deployment...")
+    name: Annotated[
+        str | None, typer.Argument(help="One job, as NAME, KIND/NAME, NAMESPACE/NAME or a pod of it.")
     ] = None,
+    instance: Instance = None,
+    job_type: JobType = None,
     queue: Queue = None,
     sort_by: Annotated[str, option("--sort-by", help="Order of the rows.", **choice(*JOB_ORDERS))] = "requested",
     yunikorn_url: YuniKornUrl = None,
@@ -83,7 +85,7 @@ def _top_node(
     view: ViewFlags,
     target: TargetFlags,
     names: ConventionFlags,
-    nodes: Annotated[list[str] | None, typer.Argument(help="Only these nodes.")] = None,
+    nodes: Annotated[list[str] | None, typer.Argument(help="Only these nodes, by name or address.")] = None,
     details: Annotated[bool, option("--details", "-d", help="Each node's pods and cards.")] = False,
     mode: Annotated[
         str | None,
@@ -108,8 +110,8 @@ def _top_node(
 def _top_gpu(
     view: ViewFlags,
     target: TargetFlags,
-    uuid: Annotated[str | None, typer.Argument(help="One card, by its UUID or the start of it.")] = None,
-    node: Annotated[str | None, option("--node", help="Only this node's cards.")] = None,
+    uuid: Annotated[str | None, typer.Argument(help="One card, by its index, its UUID or the start of that.")] = None,
+    node: Annotated[str | None, option("--node", help="Only this node's cards; its name or address.")] = None,
     sort_by: SortBy = "name",
 ) -> None:
     """Each card with its sharers."""
@@ -133,6 +135,24 @@ def _top_queue(
     from gpuledger.cli import top_command
 
     top_command.queues(target, names, view, name or queue, yunikorn_url, sort_by)
+
+
+@app.command("why")
+@with_groups
+def _why(
+    view: ViewFlags,
+    target: TargetFlags,
+    names: ConventionFlags,
+    job: Annotated[str, typer.Argument(help="As NAME, KIND/NAME, NAMESPACE/NAME or a pod of it.")],
+    instance: Instance = None,
+    job_type: JobType = None,
+    yunikorn_url: YuniKornUrl = None,
+) -> None:
+    """Why a job waits, or why it is slow."""
+    from gpuledger.cli import why_command
+    from gpuledger.views.selection import JobFilter
+
+    why_command.run(target, names, view, JobFilter(job, instance or None, job_type or None, None, "name"), yunikorn_url)
 
 
 @app.command("audit")

@@ -1,30 +1,25 @@
 """`gpuledger top`."""
 
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import sys
+from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
-from gpuledger.cli.flags import ConventionFlags, TargetFlags, ViewFlags, checked
-from gpuledger.cli.render import output
+from gpuledger.cli.flags import ConventionFlags, TargetFlags, ViewFlags
 from gpuledger.cli.render.cards import cards_page
 from gpuledger.cli.render.jobs import job_list_page, job_page
 from gpuledger.cli.render.nodes import nodes_page
 from gpuledger.cli.render.output import Page
 from gpuledger.cli.render.queues import queues_page
 from gpuledger.cli.render.receipts import origin_sentences
-from gpuledger.cli.render.source_lines import with_sources
-from gpuledger.cluster.arena_config import ArenaConfig
-from gpuledger.durations import parse_moment
-from gpuledger.errors import GpuledgerError
+from gpuledger.cli.showing import Viewing, add_receipts, jobs_of
 from gpuledger.sources import present
 from gpuledger.sources.choice import SourceChoice
+from gpuledger.sources.names import node_meant
 from gpuledger.sources.placements import PlacementSearch
 from gpuledger.sources.present import Present
 from gpuledger.sources.session import Session
 from gpuledger.views.cards import card_rows
-from gpuledger.views.job_receipts import give_receipts, gone_jobs, needs_a_receipt
-from gpuledger.views.jobs import JobRow, job_rows
 from gpuledger.views.nodes import node_rows
 from gpuledger.views.queues import queue_rows
 from gpuledger.views.selection import JobFilter, chosen_cards, chosen_jobs, chosen_nodes, chosen_queues, the_job
@@ -32,65 +27,37 @@ from gpuledger.views.selection import JobFilter, chosen_cards, chosen_jobs, chos
 _NESTED_FORMS = ("json", "yaml")  # they list every container
 
 
-def _show(
-    target: TargetFlags,
-    names: ConventionFlags | None,
-    view: ViewFlags,
-    make_page: Callable[[Session, float, bool], tuple[Page, Present]],
+def _live(
+    viewing: Viewing,
+    view: str,
+    order: str,
+    yunikorn_url: str | None = None,
+    card: str | None = None,
+    details: bool = False,
+    **chosen: Any,
 ) -> None:
-    at = checked("--at", parse_moment, view.at, time.time()) if view.at else None
-    if at and (view.refresh or at > time.time()):
-        raise GpuledgerError("--at cannot go with --refresh" if view.refresh else "--at is in the future")
-    arena = ArenaConfig()  # Arena has no --context, so its settings are about the current one
-    session = Session(target, names, at, arena=None if target.context else arena)
+    from gpuledger.cli.live.lists import Choice, Tab
+    from gpuledger.cli.live.start import live_screen
 
-    def with_notes(bars: bool) -> Page:
-        session.facts.forget()
-        page, found = make_page(session, at or time.time(), bars)
-        notes = [*arena.notes, *found.notes, *(f"Figures may be missing: {each}" for each in session.take_warnings())]
-        return with_sources(replace(page, notes=notes), found.sources, session.choice, view.output, found.source_notes)
-
-    if view.refresh:
-        output.show_repeatedly(with_notes, view.output)
-    else:
-        output.show(with_notes(False), view.output)
-
-
-def _add_receipts(
-    session: Session, found: Present, rows: list[JobRow], wanted: JobFilter, namespace: str, now: float
-) -> list[JobRow]:
-    """Returns the jobs of which only a receipt is left. A long list is slow to get, so only what is needed is read."""
-    for_the_present = session.choice is SourceChoice.AUTO
-    if wanted.name:
-        takers = [row for row in rows if row.name == wanted.name]
-    else:
-        takers = [row for row in rows if wanted.with_receipts or needs_a_receipt(row, for_the_present)]
-    is_for_gone_jobs = wanted.with_receipts or bool(wanted.name and (wanted.job_type or not takers))
-    namespaces = {namespace} if is_for_gone_jobs or (namespace and not rows) else {row.namespace for row in takers}
-    receipts = present.read_receipts(session, found, namespaces, wanted.with_receipts)
-    if for_the_present and not wanted.name and not wanted.with_receipts:  # those that wait hold nothing
-        takers += (row for row in rows if row.figures.held is None and row.is_active and not row.is_on_cards)
-    give_receipts(takers, receipts, now, for_the_present)
-    if is_for_gone_jobs:
-        return list(gone_jobs(takers, receipts, each_run=not wanted.name))
-    if receipts and not rows:
-        found.notes.append("Jobs that are gone have left receipts; --receipts lists them.")
-    return []
+    chosen.setdefault("namespace", viewing.session.namespace(all_by_default=True))
+    screen = live_screen(viewing, Choice(Tab(view), orders={Tab(view): order}, **chosen), yunikorn_url, card, details)
+    screen.run()
+    sys.exit(screen.return_code)
 
 
 def jobs(
     target: TargetFlags, names: ConventionFlags, view: ViewFlags, wanted: JobFilter, yunikorn_url: str | None = None
 ) -> None:
-    named_namespace, wanted = wanted.unfolded()
+    named_namespace, given = wanted.unfolded()
     search = cache(partial(PlacementSearch, address=yunikorn_url))
 
     def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         namespace = named_namespace or session.namespace(all_by_default=False)
-        found = present.of_jobs(
-            session, namespace, wanted.name or "", bool(wanted.name) or view.output in _NESTED_FORMS, search(session)
-        )
-        rows = job_rows(found.inventory, found.uses, found.seen_nodes, None, found.may_lack_pods, found.placed)
-        rows += _add_receipts(session, found, rows, wanted, namespace, now)
+        in_detail = bool(given.name) or view.output in _NESTED_FORMS
+        found = present.of_jobs(session, namespace, given.name or "", in_detail, search(session), given.pod)
+        wanted = given._replace(name=found.job_name)
+        rows = jobs_of(found)
+        rows += add_receipts(session, found, rows, wanted, namespace, now)
         cards = {(card.node, card.uuid): card for card in found.cards}
         if wanted.name:
             rows = [the_job(rows, wanted, namespace)]
@@ -107,7 +74,12 @@ def jobs(
             found.note_figures_without_metrics()
         return page, found
 
-    _show(target, names, view, make_page)
+    viewing = Viewing(target, names, view)
+    if viewing.is_live:
+        namespace = named_namespace or viewing.session.namespace(all_by_default=False)
+        _live(viewing, "jobs", given.sort_by, yunikorn_url, namespace=namespace, jobs=given)
+    else:
+        viewing.show(make_page)
 
 
 def nodes(
@@ -122,12 +94,15 @@ def nodes(
     def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         found = present.of_nodes(session, wanted, details or view.output in _NESTED_FORMS)
         uses = found.uses or []
-        rows = chosen_nodes(
-            node_rows(found.nodes, found.inventory.pods, found.cards, uses, found.readers), wanted, mode, order
-        )
+        every = node_rows(found.nodes, found.inventory.pods, found.cards, uses, found.readers)
+        rows = chosen_nodes(every, [node_meant(session.facts, each) for each in wanted], mode, order)
         return nodes_page(rows, card_rows(found.cards, uses), details, bars, found.may_lack_pods and not wanted), found
 
-    _show(target, names, view, make_page)
+    viewing = Viewing(target, names, view)
+    if viewing.is_live:
+        _live(viewing, "nodes", order, details=details, nodes=wanted, mode=mode)
+    else:
+        viewing.show(make_page)
 
 
 def cards(target: TargetFlags, view: ViewFlags, uuid: str | None, node: str | None, order: str) -> None:
@@ -136,7 +111,11 @@ def cards(target: TargetFlags, view: ViewFlags, uuid: str | None, node: str | No
         rows = chosen_cards(card_rows(found.cards, found.uses or []), session.namespace(all_by_default=True), order)
         return cards_page(rows, bars), found
 
-    _show(target, None, view, make_page)
+    viewing = Viewing(target, None, view)
+    if viewing.is_live:
+        _live(viewing, "cards", order, card=uuid, nodes=[node] if node else [])
+    else:
+        viewing.show(make_page)
 
 
 def queues(
@@ -151,7 +130,7 @@ def queues(
 
     def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
         found = present.of_queues(session, search(session))
-        members = job_rows(found.inventory, found.uses, found.seen_nodes, None, found.may_lack_pods, found.placed)
+        members = jobs_of(found)
         every = queue_rows(
             members, found.queue_limits, session.conventions, found.may_lack_pods, found.kueue, found.namespace
         )
@@ -160,4 +139,8 @@ def queues(
             found.notes += found.kueue.notes
         return queues_page(rows, now, bars, found.namespace), found
 
-    _show(target, names, view, make_page)
+    viewing = Viewing(target, names, view)
+    if viewing.is_live:
+        _live(viewing, "queues", order, yunikorn_url, queue=queue)
+    else:
+        viewing.show(make_page)

@@ -15,6 +15,13 @@ from gpuledger.workloads.objects import Json, mappings, text
 _NOTICE = 60
 
 
+def _latest_refusal(reply: Json) -> str:
+    """Each refusal is followed by remarks on why preemption would not mend it."""
+    logged = (entry for each in mappings(reply, "requests") for entry in mappings(each, "allocationLog"))
+    refusals = (entry for entry in logged if not text(entry, "message").startswith("Preemption"))
+    return text(max(refusals, key=lambda entry: entry.get("lastOccurrence") or 0, default={}), "message")
+
+
 class Application(NamedTuple):
     id: str
     queue: str
@@ -22,6 +29,7 @@ class Application(NamedTuple):
     submitted: float
     finished: float
     rejection: str
+    refusal: str = ""  # why a request of it was last passed over
 
     @classmethod
     def of(cls, reply: Json) -> "Application":
@@ -35,6 +43,7 @@ class Application(NamedTuple):
             moment("submissionTime", -math.inf),
             moment("finishedTime", math.inf),
             text(reply, "rejectedMessage"),
+            _latest_refusal(reply),
         )
 
 

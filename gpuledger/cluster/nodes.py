@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from gpuledger.cluster.waits import Taint, barring_taints
 from gpuledger.workloads.card_pickers import PICKER_RESOURCES, as_devices, divides_cards
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.nodes import offer_from_labels
@@ -30,6 +31,8 @@ class NodeView:
     dra_devices: int
     has_fractions: bool = False  # Koordinator or Volcano hands out parts of its cards
     is_unread: bool = False  # all that it offers of GPUs is under names whose meaning is not known
+    addresses: tuple[str, ...] = ()
+    taints: tuple[Taint, ...] = ()
 
     @property
     def name(self) -> str:
@@ -107,7 +110,7 @@ def dra_device_counts(slices: Iterable[Json]) -> dict[str, int]:
 
 def node_view(node: Json, dra_devices: dict[str, int], conventions: Conventions) -> NodeView:
     meta, status = Meta.of(node), mapping(node, "status")
-    addresses = {each.get("type"): text(each, "address") for each in mappings(status, "addresses")}
+    addresses = [(each.get("type"), text(each, "address")) for each in mappings(status, "addresses")]
     is_ready = any(
         each.get("type") == "Ready" and each.get("status") == "True" for each in mappings(status, "conditions")
     )
@@ -115,9 +118,10 @@ def node_view(node: Json, dra_devices: dict[str, int], conventions: Conventions)
         ",SchedulingDisabled" if field(node, "spec", "unschedulable") else ""
     )
     capacity, allocatable = (_gpu_amounts(mapping(status, key), conventions) for key in ("capacity", "allocatable"))
-    offered, address = allocatable | capacity, addresses.get("InternalIP", "")
+    offered, address = allocatable | capacity, next((each for kind, each in addresses if kind == "InternalIP"), "")
     is_unread = not offered and _offers_something_like_gpus(status)
     view = NodeView(
         meta, address, state, as_devices(offered), as_devices(allocatable), 0, divides_cards(offered), is_unread
     )
+    view.addresses, view.taints = tuple(each for _, each in addresses), barring_taints(node)
     return with_dra(view, dra_devices)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from gpuledger.cluster.pod_status import shown_status
+from gpuledger.cluster.waits import PodWait
 from gpuledger.workloads.annotations import COUNT_KEY, stored_identity
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.frameworks import in_distributed_job
@@ -47,6 +48,8 @@ class PodView:
     finished: float | None
     sidecar_port: str
     running_since: float | None = None  # the start of its first container
+    wait: PodWait | None = None
+    failure: str = ""  # why it was failed from outside, as by an eviction
 
     @property
     def job(self) -> JobKey:
@@ -116,6 +119,8 @@ def pod_view(pod: Json, lookup: Lookup, conventions: Conventions) -> PodView | N
         max(filter(None, ends), default=None) if phase in FINISHED_PHASES else None,
         _sidecar_port(spec),
         _running_since(status),
+        PodWait.of(pod) if phase == "Pending" else None,
+        text(status, "message").strip() if phase == "Failed" else "",
     )
 
 

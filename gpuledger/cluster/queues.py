@@ -22,6 +22,14 @@ class QueueLimits(NamedTuple):
     maximum: Json
 
 
+class QueueRoom(NamedTuple):
+    """The same for how full a queue is. Placeholders count as allocated."""
+
+    name: str
+    maximum: Json
+    allocated: Json
+
+
 class QueueId(NamedTuple):
     name: str
     namespace: str = ""  # only a LocalQueue has one

@@ -8,7 +8,7 @@ import orjson
 from gpuledger.cluster.applications import Application
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.http import Fetcher
-from gpuledger.cluster.queues import QueueLimits
+from gpuledger.cluster.queues import QueueLimits, QueueRoom
 from gpuledger.workloads.objects import Json, mapping, mappings, text
 
 _PARTITION = "/ws/v1/partition/default"
@@ -45,10 +45,19 @@ class YuniKorn:
         return {each.id: each.queue for each in self.applications("active")}
 
     def queues(self) -> list[QueueLimits]:
-        return list(_flatten(mapping(self._get("/queues"))))
+        return [
+            QueueLimits(text(each, "queuename"), mapping(each, "guaranteedResource"), mapping(each, "maxResource"))
+            for each in _flatten(mapping(self._get("/queues")))
+        ]
+
+    def queue_rooms(self) -> list[QueueRoom]:
+        return [
+            QueueRoom(text(each, "queuename"), mapping(each, "maxResource"), mapping(each, "allocatedResource"))
+            for each in _flatten(mapping(self._get("/queues")))
+        ]
 
 
-def _flatten(queue: Json) -> Iterator[QueueLimits]:
-    yield QueueLimits(text(queue, "queuename"), mapping(queue, "guaranteedResource"), mapping(queue, "maxResource"))
+def _flatten(queue: Json) -> Iterator[Json]:
+    yield queue
     for child in mappings(queue, "children"):
         yield from _flatten(child)

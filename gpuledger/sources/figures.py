@@ -265,6 +265,14 @@ def read_uses(source: Source, match: Labels, by: Sequence[str] | None = None, *,
     return [use for _, use in sorted(uses.items()) if ended_too or use.is_live]
 
 
+def add_least_idle(source: Source, match: Labels, by: Sequence[str], sums: Sequence[Use]) -> None:
+    """Idle times do not add up. A sum has its parts' shortest, which needs asking only where none of them is busy."""
+    resting = {tuple(use.labels[name] for name in by): use for use in sums if use.busy == 0}
+    for labels, value in source.query([Metric.IDLE_DURATION], match)[Metric.IDLE_DURATION] if resting else ():
+        if use := resting.get(tuple(labels.get(name, "") for name in by)):
+            use.idle_for = value if use.idle_for is None else min(use.idle_for, value)
+
+
 def read_cards(source: Source, match: Labels) -> list[CardUse]:
     cards: dict[tuple[str, str], CardUse] = {}
     for metric, samples in source.query([*_CARD_FIELDS, Metric.CARD_INFO], match).items():

@@ -31,7 +31,7 @@ class PlacementSearch:
         self._booked: dict[str, str] = {}  # empty for one that Prometheus does not know
 
     @cached_property
-    def _yunikorn(self) -> YuniKorn | None:
+    def yunikorn(self) -> YuniKorn | None:
         client = self._session.optional_client
         if self._address:
             return YuniKorn(discovery.service_at(self._address, client, 9080))
@@ -40,7 +40,7 @@ class PlacementSearch:
 
     def of_queues(self, applicants: Sequence[Applicant]) -> Placements:
         found = Placements()
-        yunikorn = None if self._session.at else self._yunikorn
+        yunikorn = None if self._session.at else self.yunikorn
         try:
             if yunikorn:
                 found.limits = yunikorn.queues()
@@ -60,7 +60,7 @@ class PlacementSearch:
         rest = [each for each in applicants if each.uid not in found.queues and each.ids]
         # Without a cluster, only the series name the pods.
         is_needed = rest or self._session.optional_client is None
-        if is_there and is_needed and not self._session.at and (yunikorn := self._yunikorn):
+        if is_there and is_needed and not self._session.at and (yunikorn := self.yunikorn):
             try:
                 self._add_active(yunikorn, rest, found)
                 self._add_ended(yunikorn, rest, is_one, found)

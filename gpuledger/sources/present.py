@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gpuledger.cluster.applications import applicants_of
@@ -22,18 +23,23 @@ from gpuledger.sources.figures import (
     ReaderState,
     Source,
     Use,
+    add_least_idle,
     nodes_seen_whole,
     read_cards,
     read_uses,
 )
 from gpuledger.sources.kueue_queues import read_kueue
+from gpuledger.sources.names import cards_meant, job_meant, node_meant
 from gpuledger.sources.placements import PlacementSearch
 from gpuledger.sources.session import NO_METRICS, Session
+from gpuledger.sources.snapshot import Snapshot
+from gpuledger.sources.snapshot_reader import note_annotations
 from gpuledger.sources.unseen import may_hide_pods, without_sidecars
 from gpuledger.wording import not_found, some
 from gpuledger.workloads.kinds import GPU_USAGE
 
 _MOST_LISTINGS = 10  # of one namespace each
+_SUMMED_BY = (*JOB_LABELS, "user")
 
 
 @dataclass
@@ -52,9 +58,15 @@ class Present:
     sources: set[SourceKind] = field(default_factory=set)
     may_lack_pods: bool = False  # a pod may hold a card, and be in neither `inventory` nor `uses`
     source_notes: list[str] = field(default_factory=list)  # of figures that are from no source
+    job_name: str = ""  # of the one job that was asked for
 
     def note_sources(self, *records: Use | CardUse) -> None:
         self.sources = {each.source for each in records} or {each.source for each in self.readers.values()}
+
+    def snapshot(self, moment: float) -> Snapshot:
+        snapshot = Snapshot(moment, self.uses, self.cards, dict(self.readers), pods=self.inventory.pods)
+        note_annotations(snapshot, self.inventory)
+        return snapshot
 
     def note_figures_without_metrics(self) -> None:
         self.notes = [note.replace(NO_METRICS, "No live metrics") for note in self.notes]
@@ -79,9 +91,8 @@ def _has_job_in_parts(inventory: Inventory, placed: Mapping[str, str]) -> bool:
     return is_by_series or any(len(each) > len({job for job, *_ in each}) for each in (wishes, queues))
 
 
-def _widest_inventory(session: Session) -> tuple[str, Inventory]:
+def _widest_inventory(session: Session, namespace: str) -> tuple[str, Inventory]:
     """A queue spans namespaces. A tenant sees its own part."""
-    namespace = session.namespace(all_by_default=True)
     try:
         return namespace, session.inventory(namespace)
     except ApiError as error:
@@ -117,7 +128,9 @@ def _add_unlisted(session: Session, source: Source, found: Present, match: Label
 def _add_uses(session: Session, source: Source, found: Present, match: Labels, in_detail: bool) -> None:
     """Unless `in_detail`, only each job's sums, which Prometheus can do. But a sum does not show which pod it lacks."""
     can_sum = not in_detail and _has_only_node_readers(found)
-    found.uses = read_uses(source, match, JOB_LABELS if can_sum else None)
+    found.uses = read_uses(source, match, _SUMMED_BY if can_sum else None)
+    if can_sum:
+        add_least_idle(source, match, _SUMMED_BY, found.uses)
     if not _has_only_node_readers(found) and (session.at or session.optional_client is None):
         _add_unlisted(session, source, found, match)
     found.note_sources(*found.uses)
@@ -132,8 +145,11 @@ def _add_profiling(session: Session, found: Present) -> None:
         found.notes.append(f"No tensor or SM activity: {error}")
 
 
-def of_jobs(session: Session, namespace: str, name: str, in_detail: bool, search: PlacementSearch) -> Present:
+def of_jobs(
+    session: Session, namespace: str, name: str, in_detail: bool, search: PlacementSearch, or_of_pod: str = ""
+) -> Present:
     source, found = _look(session, session.inventory(namespace))
+    name = found.job_name = name and job_meant(found.inventory, source, _scope(namespace), name, or_of_pod)
     applicants = [each for each in applicants_of(found.inventory) if name in ("", each.job[2])]
     placements = search.of_jobs(applicants, source, _scope(namespace), bool(name))
     found.placed = placements.queues
@@ -146,6 +162,16 @@ def of_jobs(session: Session, namespace: str, name: str, in_detail: bool, search
             found.cards = read_cards(source, {"node": on_nodes.pop()} if len(on_nodes) == 1 else {})
         if name:
             _add_profiling(session, found)
+    return found
+
+
+def with_neighbours(session: Session, namespace: str, name: str, or_of_pod: str) -> Present:
+    """One namespace's jobs, and every card and container that the caller's metrics show."""
+    source, found = _look(session, session.inventory(namespace))
+    found.job_name = job_meant(found.inventory, source, _scope(namespace), name, or_of_pod)
+    if source:
+        _add_uses(session, source, found, {}, in_detail=True)
+        found.cards = read_cards(source, {})
     return found
 
 
@@ -169,6 +195,7 @@ def read_receipts(session: Session, found: Present, namespaces: Collection[str],
 
 def of_nodes(session: Session, wanted: Sequence[str], in_detail: bool) -> Present:
     nodes = session.facts.nodes()
+    wanted = [node_meant(session.facts, each) for each in wanted]
     source, found = _look(session, session.inventory(""), [node.name for node in nodes if node.has_gpus])
     found.nodes = nodes
     if source:
@@ -183,6 +210,7 @@ def of_nodes(session: Session, wanted: Sequence[str], in_detail: bool) -> Presen
 
 
 def of_cards(session: Session, uuid: str | None, node: str | None) -> Present:
+    node = node and node_meant(session.facts, node)
     nodes = None if session.asks_a_store else session.facts.nodes_if_allowed()
     gpu_nodes = [each.name for each in nodes or () if each.has_gpus and node in (None, each.name)]
     source, readers, notes = session.metrics(None, gpu_nodes)
@@ -190,12 +218,11 @@ def of_cards(session: Session, uuid: str | None, node: str | None) -> Present:
         raise GpuledgerError(f"cards are known only from metrics. {notes[0]}")
     match = {"node": node} if node else {}
     cards = read_cards(source, match)
-    if uuid:
-        known, start = [card.uuid for card in cards], uuid.lower().removeprefix("gpu-")
-        if not (cards := [card for card in cards if card.uuid.lower().removeprefix("gpu-").startswith(start)]):
-            raise not_found("card", uuid, known)
-    elif node and not cards and not (node in readers and readers[node].is_sidecar):
+    if node and not cards and not (node in readers and readers[node].is_sidecar):
         raise not_found("cards on node", node, (card.node for card in read_cards(source, {})))
+    if uuid:
+        cards, remarks = cards_meant(cards, uuid, node)
+        notes += remarks
     uses = read_uses(source, match | ({"gpu_uuid": cards[0].uuid} if uuid and len(cards) == 1 else {}))
     listed = {(card.node, card.uuid) for card in cards}
     if cardless := {
@@ -208,7 +235,7 @@ def of_cards(session: Session, uuid: str | None, node: str | None) -> Present:
 
 
 def of_queues(session: Session, search: PlacementSearch) -> Present:
-    namespace, inventory = _widest_inventory(session)
+    namespace, inventory = _widest_inventory(session, session.namespace(all_by_default=True))
     source, found = _look(session, inventory)
     placements = search.of_queues([each for each in applicants_of(inventory) if each.ended is None])
     found.namespace, found.queue_limits, found.placed = namespace, placements.limits, placements.queues
@@ -218,3 +245,33 @@ def of_queues(session: Session, search: PlacementSearch) -> Present:
     if source:
         _add_uses(session, source, found, _scope(namespace), _has_job_in_parts(inventory, found.placed))
     return found
+
+
+def of_everything(session: Session, namespace: str, search: PlacementSearch) -> Present:
+    """For all views at once. Without every namespace's pods, a node's allocation is not known."""
+    namespace, inventory = _widest_inventory(session, namespace)
+    nodes = (None if namespace else session.facts.nodes_if_allowed()) or []
+    source, found = _look(session, inventory, [node.name for node in nodes if node.has_gpus])
+    applicants = applicants_of(inventory)
+    going = search.of_queues([each for each in applicants if each.ended is None])
+    ended = search.of_jobs([each for each in applicants if each.ended is not None], source, _scope(namespace), False)
+    found.namespace, found.nodes, found.queue_limits = namespace, nodes, going.limits
+    found.placed = ended.queues | going.queues
+    found.notes += going.notes + ended.notes
+    if client := session.optional_client:
+        found.kueue = read_kueue(client, namespace, session.conventions)
+    if source:
+        _add_uses(session, source, found, {}, in_detail=True)
+        found.cards = read_cards(source, {})
+    return found
+
+
+def wider_annotations(session: Session, found: Present) -> dict[tuple[str, ...], Mapping[str, str]]:
+    """Those of nodes and namespaces, as a snapshot has them, where the caller may see them."""
+    annotations: dict[tuple[str, ...], Mapping[str, str]] = {("node", n.name): n.meta.annotations for n in found.nodes}
+    with suppress(ApiError):
+        if client := session.optional_client:
+            annotations |= {
+                ("namespace", name): own for name, own in session.facts.namespace_annotations(client).items()
+            }
+    return annotations

@@ -12,6 +12,7 @@ from gpuledger.cluster.errors import ApiError, NoClusterError
 from gpuledger.cluster.http import Endpoint
 from gpuledger.cluster.inventory import Inventory
 from gpuledger.cluster.pods import PodView
+from gpuledger.cluster.watching_client import WatchingClient
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources import discovery, scrape
 from gpuledger.sources.choice import SourceChoice, SourceKind
@@ -71,6 +72,7 @@ class Session:
         at: float | None = None,
         since: float | None = None,
         arena: ArenaConfig | None = None,
+        watches: bool = False,
     ) -> None:
         if target.reader and target.prometheus:
             raise GpuledgerError("give --reader or --prometheus, not both")
@@ -81,14 +83,15 @@ class Session:
         self.conventions = given.conventions() if given else Conventions()
         self.facts = ClusterFacts(lambda: None if at else self.optional_client, self.conventions, target.cluster_label)
         self._stores = Stores(target, lambda: self.optional_client, arena)
-        self._arena = arena
+        self._arena, self._watches = arena, watches
         self._scoped: dict[Prometheus, Prometheus] = {}
 
     @cached_property
     def optional_client(self) -> Client | None:
         """None where there is no cluster, but a flag names the metrics."""
         try:
-            return Client(connect(self.target.kubeconfig, self.target.context), is_patient=True)
+            connection = connect(self.target.kubeconfig, self.target.context)
+            return WatchingClient(connection) if self._watches else Client(connection, is_patient=True)
         except NoClusterError:
             if self.target.reader or self._stores.address:
                 return None
@@ -160,6 +163,11 @@ class Session:
         for store in self._scoped:
             store.warnings.clear()
         return taken
+
+    def notes_on_watches(self) -> list[str]:
+        client = self.optional_client if self._watches else None
+        kinds = [kind.plural for kind in client.unwatchable.copy()] if isinstance(client, WatchingClient) else []
+        return [f"You may not watch {some(kinds, 3)}, so each refresh lists them."] * bool(kinds)
 
     def inventory(self, namespace: str, each_pod: Callable[[Json], None] | None = None) -> Inventory:
         if self.at:

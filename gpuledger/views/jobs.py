@@ -48,6 +48,17 @@ class JobRow:
         return has_pods_there or not all(use.is_placeholder for use in self.uses)
 
     @property
+    def idle_for(self) -> float | None:
+        """Seconds since any of its cards showed use. 0 if it holds none."""
+        if not self.is_on_cards or self.figures.busy or self.figures.video:
+            return 0.0
+        if self.is_from_receipt and self.receipt:
+            return None if self.figures.is_partial else self.receipt.idle_seconds
+        times = [use.idle_for for use in self.uses if not use.is_placeholder]
+        known = [each for each in times if each is not None]
+        return min(known) if known and len(known) == len(times) and not self.figures.is_partial else None
+
+    @property
     def trainer(self) -> str:
         return declared_kind(self.kind).arena_type or self.kind.lower() or "placeholder"
 
@@ -130,7 +141,7 @@ class JobRow:
 
     @property
     def user(self) -> str:
-        return self._of_pods_or_object("user")
+        return self._of_pods_or_object("user") or next(filter(None, (use["user"] for use in self.uses)), "")
 
     @property
     def app_id(self) -> str:

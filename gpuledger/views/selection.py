@@ -24,6 +24,7 @@ _TYPES = {
 _JOB_ORDERS: dict[str, Callable[[JobRow], Any]] = {
     "requested": lambda job: -(job.requested or 0),
     "allocated": lambda job: -(job.allocated or 0),
+    "idle": lambda job: (-(job.idle_for or 0), _largest_first(job.figures, "idle")),
     "name": lambda job: (job.namespace, job.name),
     "age": lambda job: job.created or 0,
     "queue": lambda job: job.queue,
@@ -38,6 +39,7 @@ class JobFilter(NamedTuple):
     queue: str | None
     sort_by: str
     with_receipts: bool = False  # each job's, and a row for each run of which only that is left
+    pod: str = ""  # its job is meant, if none has that name
 
     def unfolded(self) -> tuple[str | None, "JobFilter"]:
         """The namespace and the plain filter that KIND/NAME, NAMESPACE/NAME or NAMESPACE/QUEUE stands for."""
@@ -47,7 +49,8 @@ class JobFilter(NamedTuple):
         job_type = next((each for each in prefixes[-1:] if each.lower() in _TYPES), None)
         namespace = next((each for each in prefixes[:1] if len(prefixes) > 1 or not job_type), None)
         namespace = namespace or (self.queue or "").rpartition("/")[0] or None
-        return namespace, self._replace(name=name, job_type=job_type or self.job_type)
+        pod = "" if job_type else prefixes[1] if len(prefixes) == 2 else name  # `top gpu` has NAMESPACE/POD/CONTAINER
+        return namespace, self._replace(name=name, job_type=job_type or self.job_type, pod=pod)
 
 
 def _largest_first(figures: Figures, order: str) -> float:
@@ -58,6 +61,7 @@ def _largest_first(figures: Figures, order: str) -> float:
 
 
 def _in_queue(queue: QueueId, wanted: str | None) -> bool:
+    wanted = wanted and wanted.removesuffix("*")  # as it is shown
     return wanted in (None, queue.name, queue.qualified) or is_under(queue.name, wanted or "")
 
 
@@ -65,13 +69,13 @@ def _has_part_in(job: JobRow, wanted: str | None) -> bool:
     return any(_in_queue(QueueId(part.queue, job.namespace), wanted) for part in job.parts or [job])
 
 
-def _of_type(rows: list[JobRow], job_type: str | None) -> list[JobRow]:
+def _of_type(rows: list[JobRow], job_type: str | None, must_know_it: bool = True) -> list[JobRow]:
     if job_type is None or job_type.lower() == "all":
         return rows
     types = _TYPES | {row.trainer: row.trainer for row in rows}
-    if job_type.lower() not in types:
+    if job_type.lower() not in types and must_know_it:
         raise not_found("job type", job_type.lower(), types)
-    return [row for row in rows if row.trainer == types[job_type.lower()]]
+    return [row for row in rows if row.trainer == types.get(job_type.lower())]
 
 
 def the_job(rows: list[JobRow], wanted: JobFilter, namespace: str) -> JobRow:
@@ -91,8 +95,8 @@ def the_job(rows: list[JobRow], wanted: JobFilter, namespace: str) -> JobRow:
     return job
 
 
-def chosen_jobs(rows: list[JobRow], wanted: JobFilter) -> list[JobRow]:
-    chosen = (row for row in _of_type(rows, wanted.job_type) if _has_part_in(row, wanted.queue))
+def chosen_jobs(rows: list[JobRow], wanted: JobFilter, must_know_type: bool = True) -> list[JobRow]:
+    chosen = (row for row in _of_type(rows, wanted.job_type, must_know_type) if _has_part_in(row, wanted.queue))
     return sorted(
         chosen, key=_JOB_ORDERS.get(wanted.sort_by) or (lambda row: _largest_first(row.figures, wanted.sort_by))
     )

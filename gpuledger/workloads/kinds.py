@@ -34,6 +34,7 @@ COMPUTE_DOMAIN = Kind("resource.nvidia.com", "ComputeDomain", "computedomains", 
 
 _KUEUE = ("v1beta2", "v1beta1")
 LOCAL_QUEUE = Kind("kueue.x-k8s.io", "LocalQueue", "localqueues", _KUEUE)
+KUEUE_WORKLOAD = Kind("kueue.x-k8s.io", "Workload", "workloads", _KUEUE)
 CLUSTER_QUEUE = Kind("kueue.x-k8s.io", "ClusterQueue", "clusterqueues", _KUEUE)
 
 POD_GROUP = Kind("scheduling.volcano.sh", "PodGroup", "podgroups", ("v1beta1",))

@@ -55,7 +55,7 @@ def test_a_tenant_sees_its_jobs_use_and_their_receipts(tenants_roles, tmp_path):
         pod = node.start(objects.job("lm", namespace=place, nodeName="gpu-node"), 0.2, gib=4)
         eventually(lambda: status_of(place, "lm").get("busy", 0) > 0.1)
         without_the_right = top(pods_only)
-        assert without_the_right.stdout.splitlines()[1].split()[-3:] == ["N/A"] * 3
+        assert without_the_right.stdout.splitlines()[1].split()[-5:-2] == ["N/A"] * 3
         assert "gpuusage" not in (without_the_right.stdout + without_the_right.stderr).lower()
         for account in accounts:
             (job,) = json.loads(top(account, "-o", "json").stdout)

@@ -79,12 +79,12 @@ def _chart_definitions() -> str:
             _define(
                 "tenantTemplateRules",
                 "Rules to read the objects that a job takes its pod templates from.",
-                _rules("list", namespaced),
+                _rules("list, watch", namespaced),
             ),
             _define(
                 "operatorTemplateRules",
                 "The same, with those that have no namespace.",
-                _rules("list", namespaced + cluster_wide),
+                _rules("list, watch", namespaced + cluster_wide),
             ),
             _define(
                 "reclaimReadRules",

@@ -17,12 +17,12 @@ trainer.kubeflow.org: [trainjobs]
 
 {{/* Rules to read the objects that a job takes its pod templates from. */}}
 {{- define "gpuledger.tenantTemplateRules" -}}
-- {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes], verbs: [list]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes], verbs: [list, watch]}
 {{- end }}
 
 {{/* The same, with those that have no namespace. */}}
 {{- define "gpuledger.operatorTemplateRules" -}}
-- {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [list]}
+- {apiGroups: [trainer.kubeflow.org], resources: [trainingruntimes, clustertrainingruntimes], verbs: [list, watch]}
 {{- end }}
 
 {{/* What reclaiming reads beside the audit, also in a dry run: which Deployment owns a pod. */}}

@@ -24,9 +24,7 @@ rules:
     verbs: [list, watch]
   - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [list, watch]}
-  {{- range include "gpuledger.operatorTemplateRules" . | fromYamlArray }}
-  - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
-  {{- end }}
+  {{- include "gpuledger.operatorTemplateRules" . | nindent 2 }}
   {{- if ne $values.reclaim "off" }}
   {{- include "gpuledger.reclaimReadRules" . | nindent 2 }}
   {{- end }}

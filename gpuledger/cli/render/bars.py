@@ -4,7 +4,7 @@ from gpuledger.cli.render.table import Cell, Column, Table
 
 
 def bar_table(columns: list[Column], bars: bool, bar_title: str) -> Table:
-    return Table([*columns, Column(bar_title)] if bars else columns)
+    return Table([*columns, Column(bar_title, can_go=1)] if bars else columns)
 
 
 def add_row(table: Table, *row: Cell | str) -> None:

@@ -6,9 +6,10 @@ from gpuledger.cli.render import formatting
 from gpuledger.cli.render.bars import add_row, bar_table
 from gpuledger.cli.render.formatting import NA
 from gpuledger.cli.render.output import Block, Page
-from gpuledger.cli.render.table import Cell, Column, name, number
+from gpuledger.cli.render.table import Cell, Column, Table, name, number
 from gpuledger.schema import Allocator, BusyBasis
 from gpuledger.sources.choice import SourceKind
+from gpuledger.sources.figures import Figures
 from gpuledger.views.cards import CardRow
 
 _SHOWN_UNATTRIBUTED = 0.005
@@ -62,9 +63,10 @@ def _card_blocks(rows: Sequence[CardRow], bars: bool) -> Iterator[Block]:
         yield from [""] * bool(position) + _card_heading(row)
         columns = [
             name("  CONTAINER"),
-            Column("SHARING"),
-            *map(number, ("SHARE", "BUSY", "MEMORY")),
-            number("PROCESSES", "PROCS"),
+            Column("SHARING", can_go=3),
+            *map(number, ("SHARE", "BUSY")),
+            number("MEMORY", can_go=4),
+            number("PROCESSES", "PROCS", can_go=2),
         ]
         table = bar_table([*columns, Column("NOTE")], bars, "BUSY")
         for use in row.uses:
@@ -83,6 +85,28 @@ def _card_blocks(rows: Sequence[CardRow], bars: bool) -> Iterator[Block]:
         yield table if table.rows else [Cell(f"  ({nobody})", "dim")]
         if table.rows and row.is_partial and row.card.source is not SourceKind.READER:
             yield [Cell(f"  ({'others may hold a part of it' if row.uses else nobody})", "dim")]
+
+
+def card_table(rows: Sequence[CardRow]) -> Table:
+    """One line for each card."""
+    places = name("NODE"), number("GPU"), name("UUID", can_go=1), name("MODEL", can_go=2)
+    figures = number("HELD"), number("BUSY"), number("MEMORY", can_go=4), number("POWER", can_go=3)
+    table = Table([*places, *figures, name("JOBS")])
+    for row in rows:
+        card, jobs = row.card, list(dict.fromkeys(f"{use.job[0]}/{use.job[2]}" for use in row.uses))
+        table.add(
+            *(card.node, formatting.count(card.index), card.uuid, formatting.text(card.info.get("model", ""))),
+            formatting.held(Figures(row.held, lacks_holdings=row.is_partial)),
+            formatting.card_busy(card),
+            formatting.gib_of(card.memory, card.memory_total),
+            formatting.UNKNOWN if card.power is None else f"{card.power:.0f}W",
+            f"{jobs[0]}{f' +{len(jobs) - 1}' * (len(jobs) > 1)}"
+            if jobs
+            else NA
+            if row.is_partial
+            else formatting.text(""),
+        )
+    return table
 
 
 def cards_page(rows: Sequence[CardRow], bars: bool = False) -> Page:

@@ -57,17 +57,17 @@ def instance_table(job: JobRow, cards: Cards, only: str | None, bars: bool) -> T
     columns = [
         name("NAME"),
         Column("STATUS"),
-        number("GPU(Request)", "REQ"),
-        Column("NODE", can_go=True),
+        number("GPU(Request)", "REQ", can_go=4),
+        Column("NODE", can_go=1),
         number("GPU(DeviceIndex)", "GPU"),
         number("GPU(DutyCycle)", "DUTY"),
-        number("GPU_MEMORY(Used/Total)", "MEMORY(Used/Total)"),
-        Column("CONTAINER", can_shrink=True, can_go=not several_containers),
-        number("HELD"),
-        number("CARD(DutyCycle)", "CARD"),
-        *[number("TENSOR"), number("SM")] * is_profiled,
+        number("GPU_MEMORY(Used/Total)", "MEMORY(Used/Total)", can_go=8),
+        name("CONTAINER", can_go=0 if several_containers else 2),
+        number("HELD", can_go=6),
+        number("CARD(DutyCycle)", "CARD", can_go=7),
+        *[number("TENSOR", can_go=5), number("SM", can_go=5)] * is_profiled,
         Column("NOTE"),
-        Column("BUSY"),
+        Column("BUSY", can_go=3),
     ]
     table = Table(columns if bars else columns[:-1])
     for pod_name, pod, uses in instances:

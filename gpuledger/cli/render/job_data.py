@@ -30,6 +30,7 @@ CSV_COLUMNS = (
     "estimated",
     "partial",
     "source",
+    "idleSeconds",
 )
 
 
@@ -95,6 +96,7 @@ def summary(job: JobRow, now: float) -> dict[str, Any]:
         "reservedGPUs": job.reserved,
         **formatting.figures_data(job.figures),
         **({"source": receipts.SOURCE} if job.is_from_receipt else formatting.source_data(job.figures.sources)),
+        "idleSeconds": formatting.whole(job.idle_for),
     }
 
 

@@ -14,6 +14,7 @@ from gpuledger.views.job_receipts import GoneJob
 from gpuledger.views.jobs import JobRow, together
 
 _STATUS_STYLES = {"RUNNING": "green", "FAILED": "red", "PENDING": "yellow", "QUEUING": "yellow"}
+_SHORTEST_IDLE = 60  # BUSY is the mean of a minute
 
 
 def _age(job: JobRow, now: float) -> Cell:
@@ -43,28 +44,29 @@ def _sums(jobs: Sequence[JobRow], may_lack_pods: bool) -> dict[str, Figures]:
     return {"Cards' worth": together(live, may_lack_pods=True), "Besides, by GPUUsages,": together(recorded)}
 
 
-def _list_blocks(
-    jobs: Sequence[JobRow],
-    sums: Mapping[str, Figures],
-    with_namespace: bool,
-    now: float,
-    bars: bool,
-    with_receipts: bool,
-) -> Iterator[Block]:
+def _idle(job: JobRow) -> Cell:
+    if (seconds := job.idle_for) is None:
+        return formatting.UNKNOWN
+    return Cell(format_age(seconds), "bold red") if seconds >= _SHORTEST_IDLE else formatting.text("")
+
+
+def job_table(jobs: Sequence[JobRow], with_namespace: bool, now: float, bars: bool = False) -> Table:
     columns = [
         name("NAMESPACE"),
         name("NAME"),
         Column("STATUS"),
-        Column("TRAINER"),
-        number("AGE"),
-        number("GPU(Requested)", "REQ"),
-        number("GPU(Allocated)", "ALLOC"),
-        Column("NODE", can_go=True),
-        name("QUEUE"),
+        Column("TRAINER", can_go=3),
+        number("AGE", can_go=5),
+        number("GPU(Requested)", "REQ", can_go=9),
+        number("GPU(Allocated)", "ALLOC", can_go=6),
+        Column("NODE", can_go=1),
+        name("QUEUE", can_go=4),
         number("HELD"),
         number("BUSY"),
-        number("MEMORY"),
-        Column("BUSY/HELD"),
+        number("MEMORY", can_go=7),
+        name("USER", can_go=8),
+        number("IDLE"),
+        Column("BUSY/HELD", can_go=2),
     ]
     shown = slice(0 if with_namespace else 1, None if bars else -1)
     table = Table(columns[shown])
@@ -85,11 +87,15 @@ def _list_blocks(
             formatting.held(job.figures),
             formatting.busy(job.figures),
             formatting.memory(job.figures),
+            formatting.text(job.user),
+            _idle(job),
             formatting.bar(job.figures.busy, job.figures.held),
         )
         table.add(*row[shown])
-    yield table
-    yield ""
+    return table
+
+
+def _totals(jobs: Sequence[JobRow], sums: Mapping[str, Figures]) -> Iterator[Block]:
     active = [job for job in jobs if job.is_active]
     allocated, requested = (
         formatting.count(total(values) if values else 0).text + "+" * (None in values and total(values) is not None)
@@ -98,6 +104,22 @@ def _list_blocks(
     yield f"Total Allocated/Requested GPUs of Training Jobs: {allocated}/{requested}"
     yield from (f"{title} {_worth(figures)}" for title, figures in sums.items() if figures.held is not None)
     yield from _reserved(jobs)
+
+
+def job_totals(jobs: Sequence[JobRow], may_lack_pods: bool) -> list[Block]:
+    sums = _sums(jobs, may_lack_pods)
+    return [*_totals(jobs, sums), *_legend(jobs, (), *sums.values())]
+
+
+def _list_blocks(
+    jobs: Sequence[JobRow],
+    sums: Mapping[str, Figures],
+    with_namespace: bool,
+    now: float,
+    bars: bool,
+    with_receipts: bool,
+) -> Iterator[Block]:
+    yield from (job_table(jobs, with_namespace, now, bars), "", *_totals(jobs, sums))
     billed = [job for job in jobs if with_receipts or not job.is_active]
     yield from receipts.receipt_list(billed, with_namespace, now)
     yield from _legend(jobs, receipts.marks_of(job.receipt for job in billed), *sums.values())
@@ -115,6 +137,7 @@ def _detail_blocks(job: JobRow, cards: Cards, only: str | None, now: float, bars
         "EndTime": format_moment(job.finished) if job.finished else "",
         "Queue": job.queue and formatting.queue(",".join(job.queues), job.queue_is_only_requested).text,
         "User": job.user,
+        "Idle": _idle(job).text if (job.idle_for or 0) >= _SHORTEST_IDLE else "",
     }
     yield from (f"{key + ':':<12} {value}" for key, value in header.items() if value or key == "EndTime")
     if not isinstance(job, GoneJob):

@@ -61,7 +61,7 @@ def _by_node(cards: Sequence[CardRow]) -> dict[str, list[CardRow]]:
     return grouped
 
 
-def _node_totals(rows: Sequence[NodeRow], sums: Figures) -> Iterator[Block]:
+def node_totals(rows: Sequence[NodeRow], sums: Figures) -> Iterator[Block]:
     nodes = [row.node for row in rows if row.node]
     slots, allocated = sum(node.slots for node in nodes), sum(row.allocated or 0 for row in rows)
     if slots:
@@ -78,16 +78,18 @@ def _node_totals(rows: Sequence[NodeRow], sums: Figures) -> Iterator[Block]:
     yield from (Paragraph(line, "dim") for line in formatting.legend([sums, *(row.figures for row in rows)]))
 
 
-def _node_list_blocks(rows: Sequence[NodeRow], sums: Figures, bars: bool) -> Iterator[Block]:
+def node_table(rows: Sequence[NodeRow], bars: bool = False) -> Table:
     columns = [
         name("NAME"),
-        Column("IPADDRESS", can_go=True),
-        Column("ROLE", can_go=True),
+        Column("IPADDRESS", can_go=3),
+        Column("ROLE", can_go=2),
         name("STATUS"),
         number("GPU(Total)", "TOTAL"),
         number("GPU(Allocated)", "ALLOC"),
-        Column("GPU(Mode)", "MODE"),
-        *map(number, ("CARDS", "HELD", "BUSY", "MEMORY")),
+        Column("GPU(Mode)", "MODE", can_go=4),
+        number("CARDS", can_go=6),
+        *map(number, ("HELD", "BUSY")),
+        number("MEMORY", can_go=5),
     ]
     table = bar_table(columns, bars, "BUSY/CARDS")
     for row in rows:
@@ -106,8 +108,7 @@ def _node_list_blocks(rows: Sequence[NodeRow], sums: Figures, bars: bool) -> Ite
             *(use if row.mode != "none" else [formatting.text("")] * 3),
             formatting.bar(figures.busy, row.card_count),
         )
-    yield table
-    yield from _node_totals(rows, sums)
+    return table
 
 
 def _allocated_memory(row: CardRow) -> float | None:
@@ -151,7 +152,13 @@ def _node_detail_blocks(
         ):
             yield f"{title + ':':<9} {summary[key] or NA}"
         instances = Table(
-            [name("NAMESPACE"), name("NAME"), Column("STATUS"), number("GPU(Requested)"), Column("GPU(Allocated)")]
+            [
+                name("NAMESPACE"),
+                name("NAME"),
+                Column("STATUS", can_go=1),
+                number("GPU(Requested)", "REQ"),
+                Column("GPU(Allocated)", "ALLOC"),
+            ]
         )
         for pod in row.pods:
             held = [
@@ -176,7 +183,7 @@ def _node_detail_blocks(
             yield from _memory_lines(row, own)
             yield f"  Cards' worth held: {formatting.held(figures).text}, busy: {formatting.busy(figures).text}"
         yield "-" * 80
-    yield from _node_totals(rows, sums)
+    yield from node_totals(rows, sums)
 
 
 def nodes_page(
@@ -184,7 +191,11 @@ def nodes_page(
 ) -> Page:
     sums = all_together(rows, may_lack_nodes)
     return Page(
-        lambda: _node_detail_blocks(rows, cards, sums, bars) if details else _node_list_blocks(rows, sums, bars),
+        lambda: (
+            _node_detail_blocks(rows, cards, sums, bars)
+            if details
+            else [node_table(rows, bars), *node_totals(rows, sums)]
+        ),
         lambda: _node_data(rows, cards),
         [key for key in _node_summary(NodeRow("", None, [], [], None)) if key != "description"],
         lambda: map(_node_summary, rows),

@@ -50,7 +50,7 @@ class Page:
     yaml_data: Callable[[], object] | None = None
 
 
-def _lines(blocks: Iterable[Block], room: int | None) -> Iterator[Line]:
+def laid_out(blocks: Iterable[Block], room: int | None) -> Iterator[Line]:
     for block in blocks:
         if isinstance(block, Table):
             yield from block.lines(room)
@@ -68,7 +68,7 @@ def _lines(blocks: Iterable[Block], room: int | None) -> Iterator[Line]:
 def _text_lines(blocks: Iterable[Block]) -> Iterator[str]:
     is_terminal = sys.stdout.isatty()
     in_colour = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    for line in _lines(blocks, shutil.get_terminal_size().columns if is_terminal else None):
+    for line in laid_out(blocks, shutil.get_terminal_size().columns if is_terminal else None):
         cells = list(line)
         while cells and not cells[-1].text.strip():
             cells.pop()
@@ -117,38 +117,24 @@ def show(page: Page, form: str) -> None:
         note(text)
 
 
-def _live(first: Page, make_page: Callable[[bool], Page]) -> None:
-    from rich.live import Live
-    from rich.text import Text
-
-    page, failure = first, ""
-    with Live(screen=True, auto_refresh=False) as live:
-        while True:
-            head = Paragraph(f"{format_moment(time.time())}   every {REFRESH_SECONDS}s, Ctrl-C to leave", "dim")
-            notes = [Paragraph(text, "yellow") for text in dict.fromkeys([failure, *page.notes]) if text]
-            screen = Text.from_ansi("\n".join(_text_lines([head, *notes, "", *page.blocks()])), no_wrap=True)
-            live.update(screen, refresh=True)
-            time.sleep(REFRESH_SECONDS)
-            try:
-                page, failure = make_page(True), ""
-            except GpuledgerError as error:
-                failure = f"These figures are old: {error}"
+def is_for_a_person(form: str) -> bool:
+    """So that a view which refreshes can take the whole terminal, and its keys."""
+    has_terminal = sys.stdout.isatty() and sys.stdin.isatty() and os.environ.get("TERM") != "dumb"
+    return has_terminal and form not in DATA_FORMS
 
 
 def show_repeatedly(make_page: Callable[[bool], Page], form: str) -> None:
     """`make_page` is told whether to draw bars. An error ends it only the first time."""
-    is_live = sys.stdout.isatty() and form in ("wide", "table")
-    page = make_page(is_live)
+    bars = sys.stdout.isatty() and form not in DATA_FORMS
     try:
-        if is_live:
-            _live(page, make_page)
+        page = make_page(bars)
         while True:
             show(page, form)
             _write(f"{'-' * 43} {format_moment(time.time())} {'-' * 43}\n")
             while True:
                 time.sleep(REFRESH_SECONDS)
                 try:
-                    page = make_page(False)
+                    page = make_page(bars)
                     break
                 except GpuledgerError as error:
                     fail(error)

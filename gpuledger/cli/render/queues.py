@@ -95,8 +95,9 @@ def _cluster_queue(backing: Backing | None) -> Cell:
 def _quota_blocks(rows: Sequence[QueueRow]) -> Iterator[Block]:
     """Each quota once, however many LocalQueues draw on it."""
     queues = {row.backing.queue.name: row.backing.queue for row in rows if row.backing and row.backing.queue}
-    names = map(name, ("CLUSTER_QUEUE", "COHORT", "FLAVOR", "RESOURCE"))
-    table = Table([*names, *map(number, ("QUOTA", "RESERVED", "BORROWED", "BORROWING_LIMIT"))])
+    names = name("CLUSTER_QUEUE"), name("COHORT", can_go=2), name("FLAVOR"), name("RESOURCE")
+    amounts = *map(number, ("QUOTA", "RESERVED")), number("BORROWED", can_go=3), number("BORROWING_LIMIT", can_go=1)
+    table = Table([*names, *amounts])
     for title, queue in sorted(queues.items()):
         for each in queue.quotas:
             limit = formatting.text("") if each.borrowing_limit is None else _amount(each.borrowing_limit)
@@ -119,10 +120,24 @@ def _footnotes(rows: Sequence[QueueRow], namespace: str) -> Iterator[str]:
     )
 
 
-def _queue_blocks(rows: Sequence[QueueRow], now: float, bars: bool, namespace: str) -> Iterator[Block]:
-    titles = ("GUARANTEED", "MAX", "JOBS", "ALLOCATED", "HELD", "BUSY", "PLACEHOLDERS", "PENDING", "OLDEST")
+def queue_footnotes(rows: Sequence[QueueRow], namespace: str) -> list[Block]:
+    return [Paragraph(line, "dim") for line in _footnotes(rows, namespace)]
+
+
+def queue_table(rows: Sequence[QueueRow], now: float, bars: bool = False) -> Table:
+    turns = {
+        "GUARANTEED": 4,
+        "MAX": 7,
+        "JOBS": 6,
+        "ALLOCATED": 0,
+        "HELD": 0,
+        "BUSY": 0,
+        "PLACEHOLDERS": 2,
+        "PENDING": 0,
+    }
+    figures = [number(title, can_go=turn) for title, turn in (turns | {"OLDEST": 5}).items()]
     has_kueue = any(row.backing for row in rows)
-    table = bar_table([name("QUEUE"), *map(number, titles), *[name("CLUSTER_QUEUE")] * has_kueue], bars, "BUSY/HELD")
+    table = bar_table([name("QUEUE"), *figures, *[name("CLUSTER_QUEUE", can_go=3)] * has_kueue], bars, "BUSY/HELD")
     for row in rows:
         allocated, placeholders, pending = (_count(row, each) for each in _counts(row))
         add_row(
@@ -140,9 +155,13 @@ def _queue_blocks(rows: Sequence[QueueRow], now: float, bars: bool, namespace: s
             *[_cluster_queue(row.backing)] * has_kueue,
             formatting.bar(row.figures.busy, row.figures.held),
         )
-    yield table
+    return table
+
+
+def _queue_blocks(rows: Sequence[QueueRow], now: float, bars: bool, namespace: str) -> Iterator[Block]:
+    yield queue_table(rows, now, bars)
     yield from _quota_blocks(rows)
-    yield from (Paragraph(line, "dim") for line in _footnotes(rows, namespace))
+    yield from queue_footnotes(rows, namespace)
 
 
 def queues_page(rows: Sequence[QueueRow], now: float, bars: bool = False, namespace: str = "") -> Page:

@@ -60,7 +60,8 @@ def training(tmp_path, connect):
 def test_the_list_has_arenas_columns_and_total_with_ours_beside_them(cli, training):
     shown = cli("top", "job")
     assert (
-        " ".join(shown.rows[0]) == "NAME STATUS TRAINER AGE GPU(Requested) GPU(Allocated) NODE QUEUE HELD BUSY MEMORY"
+        " ".join(shown.rows[0])
+        == "NAME STATUS TRAINER AGE GPU(Requested) GPU(Allocated) NODE QUEUE HELD BUSY MEMORY USER IDLE"
     )
     assert shown.rows[1][:3] + shown.rows[1][4:] == [
         "style",
@@ -73,6 +74,8 @@ def test_the_list_has_arenas_columns_and_total_with_ours_beside_them(cli, traini
         "4.00",
         "1.96",
         "188.0GiB",
+        "-",
+        "-",
     ]
     assert "Total Allocated/Requested GPUs of Training Jobs: 4/4" in shown.out and shown.err == ""
 
@@ -188,14 +191,14 @@ def test_job_totals_are_the_nodes_and_the_cards(cli, training):
 def test_with_no_metrics_requests_still_show_with_one_line_on_why(cli, training, monkeypatch):
     monkeypatch.setenv("GPULEDGER_READER", f"http://127.0.0.1:{free_port()}")
     shown = cli("top", "job")
-    assert (shown.status, shown.rows[1][4:6], shown.rows[1][-3:]) == (0, ["4", "4"], ["N/A"] * 3)
+    assert (shown.status, shown.rows[1][4:6], shown.rows[1][-5:-2]) == (0, ["4", "4"], ["N/A"] * 3)
     assert shown.err.startswith("No metrics") and shown.err.endswith("Connection refused\n")
 
 
 def test_a_node_with_no_reader_is_named_and_the_job_is_marked_as_partly_known(cli, training):
     training.append(stored(kubeflow_pod(training[0], "worker", 3, container(gpus=2), nodeName="dark")))
     shown = cli("top", "job")
-    assert shown.rows[1][-3:-1] == ["4.00+", "1.96+"] and "No reader answers on dark" in shown.err
+    assert shown.rows[1][-5:-3] == ["4.00+", "1.96+"] and "No reader answers on dark" in shown.err
 
 
 def test_a_partly_scheduled_job_counts_in_the_total_and_a_cronjobs_run_is_not_a_second_row(cli, connect):

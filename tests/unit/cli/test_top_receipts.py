@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpuledger.audit.findings import Thresholds
-from gpuledger.cli import top_command
+from gpuledger.cli import showing
 from gpuledger.cluster.receipts import receipt_of
 from gpuledger.controller.model import rfc3339
 from gpuledger.controller.rounds import RoundPolicy
@@ -39,7 +39,7 @@ class Tenant:
         return self._cli("top", "job", *arguments)
 
     def figures(self, name, *arguments):
-        return next(row[-3:] for row in self.top(*arguments).rows if row[:1] == [name])
+        return next(row[-5:-2] for row in self.top(*arguments).rows if row[:1] == [name])
 
     def listings(self):
         return [path.partition("?")[0] for path in self.api.asked if "gpuusages" in path]
@@ -52,7 +52,7 @@ def rig(tmp_path):
 
 @pytest.fixture
 def tenant(rig, cli, serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(top_command, "time", SimpleNamespace(time=lambda: rig.now))
+    monkeypatch.setattr(showing, "time", SimpleNamespace(time=lambda: rig.now))
     monkeypatch.setenv("KUBECONFIG", kubeconfig(tmp_path / "k", serve(made := Tenant(rig, cli))))
     return made
 
@@ -75,7 +75,7 @@ def test_a_running_job_has_the_figures_of_its_gpuusage_and_their_age(rig, tenant
     rig.run(120)
     rig.wait(40)
     shown = tenant.top()
-    assert [row[-3:] for row in shown.rows[1:3]] == [["1.00", "0.60", "9.0GiB"], ["0.00", "0.00", "0.0GiB"]]
+    assert [row[-5:-2] for row in shown.rows[1:3]] == [["1.00", "0.60", "9.0GiB"], ["0.00", "0.00", "0.0GiB"]]
     assert "held: 1.00, busy: 0.60\n" in shown.out and "from the controller's GPUUsages, 40s old" in shown.out
     assert "N/A" not in shown.err and "No live metrics" in shown.err
     assert "held: 1.00, busy: 0.60, memory: 9.0GiB" in tenant.top("lm").out
@@ -270,7 +270,7 @@ def test_they_are_listed_only_where_a_job_needs_one(rig, tenant):
     start(rig, "serving", 0.5, card=1)
     rig.run(60)
     tenant.only, tenant.more, tenant.exporters = None, [reader_pod("gpu-node")], {"reader-gpu-node": rig.exporters[0]}
-    assert tenant.top("-A").rows[1][-3] == "1.00" and tenant.listings() == []
+    assert tenant.top("-A").rows[1][-5] == "1.00" and tenant.listings() == []
     run_to_its_end(rig, seconds=60, namespace="team-b")
     assert "team-b/lm: 1m" in tenant.top("-A").out
     assert tenant.listings() == ["/apis/gpuledger.io/v1alpha1/namespaces/team-b/gpuusages"]

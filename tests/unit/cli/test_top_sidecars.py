@@ -53,7 +53,8 @@ def rows_of(shown):
 def test_a_sum_with_a_pod_that_has_no_sidecar_says_so(cli, cluster, only_namespace):
     cluster(unseen(), only_namespace=only_namespace)
     shown = cli("top", "job")
-    assert shown.rows[1][-3:] == ["N/A"] * 3 and shown.rows[2][-3:] == ["1.00", "0.50", "1.0GiB"]
+    assert shown.rows[1][-5:] == ["N/A", "N/A", "N/A", "-", "N/A"]
+    assert shown.rows[2][-5:] == ["1.00", "0.50", "1.0GiB", "-", "-"]
     assert "held: 1.00+, busy: 0.50+\n+ at least" in shown.out and "Source: gpuledger's sidecars." in shown.out
     (queue,) = rows_of(cli("top", "queue", "-o", "csv"))
     assert [queue[key] for key in ("heldGPUs", "partial", "source")] == ["1.0", "true", "sidecar"]

@@ -1,0 +1,1 @@
+"""`top -r` on a terminal."""

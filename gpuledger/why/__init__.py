@@ -1,0 +1,1 @@
+"""`gpuledger why`: why a job waits, or why it is slow. Pure."""
