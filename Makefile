@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/.installed
 READY := .venv/.ready
 TOOLKIT := .venv/toolkit/.ready
 
 .PHONY: demo test test-cuda lint e2e e2e-control-plane e2e-node e2e-upgrade bench accuracy mutants manifests proto lock
 
-demo: $(READY)  ## The whole flow on simulated cards; needs no cluster, GPU or root
+demo: $(INSTALLED)  ## The whole flow on simulated cards; needs no cluster, GPU or root
 	@$(BIN)/gpuledger demo
 
 test: $(READY)  ## Tests that need no cluster, GPU or root
@@ -38,8 +39,10 @@ bench: $(READY)  ## Speed and memory beside the peers; needs root
 	$(BIN)/python -m venv .venv/peers
 	.venv/peers/bin/pip install -q -r benchmarks/requirements-peers.txt
 	tests/lab/with-cluster --no-node $(BIN)/python -m benchmarks
-	LAB_APISERVER_FLAGS="--audit-policy-file=benchmarks/audit-policy.yaml --audit-log-path=-" \
-		tests/lab/with-cluster --no-node $(BIN)/python -m benchmarks controller_rounds
+	for alone in controller_rounds quiet_lists; do \
+		LAB_APISERVER_FLAGS="--audit-policy-file=benchmarks/audit-policy.yaml --audit-log-path=-" \
+			tests/lab/with-cluster --no-node $(BIN)/python -m benchmarks $$alone || exit; \
+	done
 
 accuracy: $(READY)  ## Attribution against the simulator's ground truth
 	$(BIN)/python -m benchmarks.accuracy
@@ -60,11 +63,15 @@ lock:  ## Pin the dependencies anew; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate --group dev -c requirements.txt \
 		-o requirements-dev.txt
 
-$(READY): pyproject.toml requirements.txt requirements-dev.txt
+$(INSTALLED): pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpuledger needs Python 3.11 or newer: set PYTHON")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements.txt -r requirements-dev.txt
+	$(BIN)/pip install -q -r requirements.txt
 	$(BIN)/pip install -q --no-deps -e .
+	@touch $@
+
+$(READY): $(INSTALLED) requirements-dev.txt
+	$(BIN)/pip install -q -r requirements-dev.txt
 	@touch $@
 
 $(TOOLKIT): requirements-cuda.txt | $(READY)

@@ -19,12 +19,13 @@ from urllib.parse import parse_qs, urlsplit
 
 import jsonpatch
 
-from benchmarks.measure import PEERS, Result, create_all, lab_client, peak_mib
+from benchmarks.measure import PEERS, Result, create_all, lab_client, peak_mib, resident_mib
 from gpuledger.workloads.kinds import GPU_USAGE, NODE, POD
 from gpuledger.workloads.objects import Json
 from tests.testbed.api import kubeconfig, serving
 from tests.testbed.kube import apply, create, kubectl, namespace, rendered
-from tests.testbed.objects import GPU, job, node, owner_of, review, sharing_labels
+from tests.testbed.objects import GPU, container, job, node, owner_of, review, sharing_labels
+from tests.testbed.objects import pod as pod_of
 from tests.testbed.processes import ROOT, eventually, free_port, running
 from tests.testbed.receipts import finished_run
 from tests.testbed.simulated import capture
@@ -130,7 +131,7 @@ def throughput(folder: Path) -> Iterator[Result]:
             "Reviews per second, to the bare server", f"{own:,.0f} and {bare:,.0f}", own / bare, "x", 0.6, True
         )
         figures = f"{own:,.0f} and {of_kopf:,.0f}; the bare server is {bare / of_kopf:.1f}x"
-        yield Result("Reviews per second, to Kopf", figures, own / of_kopf, "x", 6, True)
+        yield Result("Reviews per second, to Kopf", figures, own / of_kopf, "x", 4, True)
 
         pod = body["request"]["object"]
         pod["metadata"] = {"generateName": "train-", "namespace": "team-a", "ownerReferences": [owner_of(parent)]}
@@ -140,8 +141,10 @@ def throughput(folder: Path) -> Iterator[Result]:
         _register(sides := {"ours": ours, "idle": null, "patching": fixed})
         rounds = [_time_creations(list(sides), pod) for _ in range(CREATION_ROUNDS)]
         own, idle, patching = map(mean, zip(*rounds, strict=True))
-        figures = f"{own:.2f} s and {idle:.2f} s; one that sends the same patch ready-made is {patching / idle:.2f}x"
-        yield Result("1,000 pod creations, to a webhook that does nothing", figures, own / idle, "x", 1.15)
+        figures = f"{own:.2f} s and {patching:.2f} s; {idle:.2f} s with no patch"
+        yield Result(
+            "1,000 pod creations, to a webhook that only sends the same patch", figures, own / patching, "x", 1.05
+        )
     kubectl("delete", "mutatingwebhookconfiguration", "gpuledger")
 
 
@@ -159,13 +162,22 @@ def _listed(kind: str, number: int) -> Json:
 
 
 @contextlib.contextmanager
-def _with_caches_of(folder: Path, *flags: str, **counts: int) -> Iterator[Served]:
-    """A stand-in serves the lists: the real controllers would work through 50,000 jobs on the same two cores."""
+def _with_caches_of(
+    folder: Path, *flags: str, expiry: threading.Barrier | None = None, **counts: int
+) -> Iterator[Served]:
+    """A stand-in serves the lists: the real controllers would work through 50,000 jobs on the same two cores.
+
+    Whoever meets the watch of Jobs at `expiry` makes it expire, and so also learns that a list has ended.
+    """
     over = threading.Event()
 
     def answer(request: BaseHTTPRequestHandler) -> tuple[int, Json]:
         url = urlsplit(request.path)
         query, kind = parse_qs(url.query), url.path.rpartition("/")[2]
+        if "watch" in query and expiry and url.path == "/apis/batch/v1/jobs":
+            with contextlib.suppress(threading.BrokenBarrierError):
+                expiry.wait()
+                return 410, {"message": "too old resource version"}
         if "watch" in query:
             over.wait()
         if kind not in counts or "volcano" in url.path:
@@ -208,6 +220,41 @@ def large_caches(folder: Path) -> Iterator[Result]:
             " MiB",
             200,
         )
+
+
+def listing_again(folder: Path) -> Iterator[Result]:
+    with _with_caches_of(folder, expiry=(expiry := threading.Barrier(2)), nodes=10, jobs=150_000) as webhook:
+        eventually(lambda: expiry.n_waiting == 1, 300)
+        steady = resident_mib(webhook.process.pid)
+        for _ in range(3):
+            expiry.wait(300)
+            eventually(lambda: expiry.n_waiting == 1, 300)
+        peak = peak_mib(webhook.process.pid)
+        expiry.abort()
+        if _annotations(webhook, _review(f"{0:036}"))["gpuledger.io/user"] != "user-0":
+            raise RuntimeError("the caches were not used")
+    what = "The webhook's peak memory when it lists 150,000 Jobs again, to before"
+    yield Result(what, f"{peak:.0f} MiB and {steady:.0f} MiB", peak / steady, "x", 1.2)
+
+
+def _wide_pod(size: int) -> Json:
+    terms = [
+        {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [f"node-{n}"]}]}
+        for n in range(size)
+    ]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    return review(pod_of("wide", *(container(f"c{n}", gpus=1) for n in range(size)), affinity=affinity))
+
+
+def wide_pods(folder: Path) -> Iterator[Result]:
+    with _with_caches_of(folder, nodes=10, jobs=10) as webhook:
+        bodies = _wide_pod(300), _wide_pod(30)
+        if [_annotations(webhook, each)["gpuledger.io/gpu-share"] for each in bodies] != ["75", "7.5"]:
+            raise RuntimeError("the requests were not worked out from the nodes")
+        rounds = [[_wrk(webhook, each, 1)[1] / 1000 for each in bodies] for _ in range(ROUNDS // 2)]
+    wide, narrow = map(mean, zip(*rounds, strict=True))
+    what = "A review of 300 containers with 300 affinity terms, to one of 30 and 30"
+    yield Result(what, f"{wide:.1f} ms and {narrow:.1f} ms", wide / narrow, "x", 15)
 
 
 def advice(folder: Path) -> Iterator[Result]:

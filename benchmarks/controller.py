@@ -1,6 +1,5 @@
 """The controller with 10,000 running jobs, as the chart runs it, with no Prometheus."""
 
-import json
 import time
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.busy_cluster import REPLICAS, SLOTS, BusyCluster
-from benchmarks.measure import Result, cpu_seconds, create_all, lab_client, peak_mib
+from benchmarks.measure import Result, audited_requests, cpu_seconds, create_all, lab_client, peak_mib
 from gpuledger.cli.flags import TargetFlags
 from gpuledger.cluster.client import Client
 from gpuledger.controller.book import Book
@@ -22,7 +21,7 @@ from gpuledger.sources.lasting_session import LastingSession
 from gpuledger.workloads.kinds import GPU_USAGE, POD
 from gpuledger.workloads.sidecar import PORT
 from tests.testbed.in_pod import as_a_pod
-from tests.testbed.kube import apply, lab, rendered, stop_component
+from tests.testbed.kube import apply, rendered, stop_component
 from tests.testbed.live_controller import controller, install_usages
 from tests.testbed.processes import eventually
 
@@ -58,8 +57,7 @@ def _check(client: Client, cluster: BusyCluster, since: float) -> None:
 
 def _most_writes() -> int:
     """In any one second, by the API server's audit log."""
-    lines = (line for line in (lab() / "log/kube-apiserver.log").open() if line.startswith('{"kind":"Event"'))
-    times = sorted(datetime.fromisoformat(json.loads(line)["requestReceivedTimestamp"]).timestamp() for line in lines)
+    times = sorted(datetime.fromisoformat(each["requestReceivedTimestamp"]).timestamp() for each in audited_requests())
     assert times, "the API server keeps no audit log; run this through `make bench`"
     return max(bisect_left(times, each + 1) - index for index, each in enumerate(times))
 

@@ -1,3 +1,4 @@
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,8 +34,17 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime((~pid << 3) | 2)
 
 
+def resident_mib(pid: int, figure: str = "VmRSS") -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{figure}:")[1].split()[0]) / 1024
+
+
 def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return resident_mib(pid, "VmHWM")
+
+
+def audited_requests() -> list[Json]:
+    lines = (lab() / "log/kube-apiserver.log").read_text().splitlines(keepends=True)
+    return [json.loads(line) for line in lines if line.startswith('{"kind":"Event"') and line.endswith("\n")]
 
 
 def lab_client() -> Client:
