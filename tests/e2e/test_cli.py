@@ -164,19 +164,32 @@ def test_arenas_exact_queries_find_each_pods_own_figures(prometheus):
     assert len(of_nodes) == 4 and {("0", A, "share"), ("1", B, "share")} < of_nodes
 
 
-def test_the_live_screen_fits_a_terminal_of_100_columns(tmp_path):
+def test_the_live_screen_follows_its_keys_in_a_real_terminal(tmp_path):
     def tmux(*arguments):
         command = ["tmux", "-u", "-S", tmp_path / "tmux", *arguments]
         return subprocess.run(
             command, capture_output=True, text=True, check=True, env=environment(LANG="C.UTF-8")
         ).stdout
 
-    tmux("new-session", "-d", "-x", "100", "-y", "30", f"{BIN}/gpuledger top job lm -n team-a -r")
+    def after(words, *keys):
+        tmux("send-keys", *keys)
+
+        def shown():
+            assert words in (screen := tmux("capture-pane", "-p")), screen
+            return screen
+
+        return eventually(shown)
+
+    tmux("new-session", "-d", "-x", "100", "-y", "30", f"{BIN}/gpuledger top job lm -n team-a -r; echo left $?; cat")
     try:
-        screen = eventually(lambda: "GPUs of Job" in (shown := tmux("capture-pane", "-p")) and shown)
-        rows = [line for line in screen.splitlines() if "(MiB)" in line]
-        assert len(rows) == 4 and rows[0].endswith("█" * 10) and all(row.endswith("░" * 10) for row in rows[1:])
+        after("Name:")
+        rows = [line for line in after("GPUs of Job", "G").splitlines() if "(MiB)" in line]
+        assert ["IDLE" in row for row in rows] == [False, True, True, True] and "…" not in "".join(rows)
         assert "\x1b[31m" in tmux("capture-pane", "-p", "-e")
+        assert "big" in after("jobs in team-a", "Escape")
+        after("1 job in team-a", "/", "b", "i", "g")  # in one burst
+        after("2 cards in team-a", "Enter", "3")
+        after("left 0", "q")
     finally:
         tmux("kill-server")
 
