@@ -175,7 +175,8 @@ def test_the_live_screen_follows_its_keys_in_a_real_terminal(tmp_path):
         tmux("send-keys", *keys)
 
         def shown():
-            assert words in (screen := tmux("capture-pane", "-p")), screen
+            screen = tmux("capture-pane", "-p")
+            assert words in screen, screen
             return screen
 
         return eventually(shown)
