@@ -6,9 +6,14 @@ from collections.abc import Iterable, Sequence
 from gpuledger.errors import GpuledgerError
 
 
+def first_of(texts: Sequence[str], most: int = 3) -> str:
+    """In their order."""
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
 def some(names: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(sorted(names)[:most]) + more
+    return first_of(sorted(names), most)
 
 
 def counted(count: float, noun: str) -> str:

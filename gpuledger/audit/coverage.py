@@ -15,7 +15,7 @@ from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import ReaderState, Use
 from gpuledger.sources.sightings import STALLED, STALLED_AFTER
 from gpuledger.sources.snapshot import Snapshot
-from gpuledger.wording import some
+from gpuledger.wording import first_of, some
 from gpuledger.workloads.sharing import Sharing
 
 _MOST_NAMES = 10  # in a sentence
@@ -31,8 +31,7 @@ _USE_UNKNOWN = {
 
 
 def first_few(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return first_of(names, _MOST_NAMES)
 
 
 def why_unknown(use: Use) -> str:

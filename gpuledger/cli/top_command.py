@@ -92,10 +92,11 @@ def nodes(
     order: str,
 ) -> None:
     def make_page(session: Session, now: float, bars: bool) -> tuple[Page, Present]:
-        found = present.of_nodes(session, wanted, details or view.output in _NESTED_FORMS)
+        named = [node_meant(session.facts, each) for each in wanted]
+        found = present.of_nodes(session, named, details or view.output in _NESTED_FORMS)
         uses = found.uses or []
         every = node_rows(found.nodes, found.inventory.pods, found.cards, uses, found.readers)
-        rows = chosen_nodes(every, [node_meant(session.facts, each) for each in wanted], mode, order)
+        rows = chosen_nodes(every, named, mode, order)
         return nodes_page(rows, card_rows(found.cards, uses), details, bars, found.may_lack_pods and not wanted), found
 
     viewing = Viewing(target, names, view)

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Key = tuple[str, str]
 
+BRIEF_WATCH = 15  # as `watch_for`, so that a dead connection is noticed within 40 s
 _FIRST_PAUSE = 0.2
 _MOST_DOUBLINGS = 10
 _MAX_BACKOFF = 15.0
@@ -101,6 +102,11 @@ class WatchCache(Generic[T]):
 
     def items(self) -> dict[Key, T]:
         return self._items.copy()
+
+    def in_order(self) -> list[T]:
+        """That of a list."""
+        items = self.items()
+        return [items[key] for key in sorted(items, key="/".join)]
 
     def _changed(self) -> None:
         self.revision += 1

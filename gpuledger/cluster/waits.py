@@ -1,6 +1,5 @@
 """What the cluster's objects say of a job that has not started. Pure."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from gpuledger.workloads.nodes import Constraints
@@ -74,18 +73,14 @@ def kueue_wait(workload: Json) -> KueueWait | None:
     true = {name for name, each in conditions.items() if each.get("status") == "True"}
     if "Finished" in true or ("Admitted" in true and "Evicted" not in true):
         return None
-    checks = (each for each in mappings(workload, "status", "admissionChecks") if each.get("state") != "Ready")
-    messages: Iterable[str] = (
-        text(conditions, "Evicted", "message") if "Evicted" in true else "",
-        *(
-            [
-                f"admission check {text(each, 'name')} is {text(each, 'state')} {text(each, 'message')}"
-                for each in checks
-            ]
-            if "QuotaReserved" in true
-            else [text(conditions, "QuotaReserved", "message")]
-        ),
-    )
+    messages = [text(conditions, "Evicted", "message")] if "Evicted" in true else []
+    if "QuotaReserved" in true:
+        checks = (each for each in mappings(workload, "status", "admissionChecks") if each.get("state") != "Ready")
+        messages += (
+            f"admission check {text(each, 'name')} is {text(each, 'state')} {text(each, 'message')}" for each in checks
+        )
+    else:
+        messages.append(text(conditions, "QuotaReserved", "message"))
     return KueueWait(
         text(workload, "metadata", "name"),
         text(workload, "spec", "queueName"),

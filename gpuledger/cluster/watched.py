@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from gpuledger.cluster import assembly
 from gpuledger.cluster.assembly import JobEntry, PodEntry
-from gpuledger.cluster.cache import State, WatchCache
+from gpuledger.cluster.cache import BRIEF_WATCH, State, WatchCache
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory
@@ -24,7 +24,6 @@ from gpuledger.workloads.objects import Json, field, strings
 
 T = TypeVar("T")
 
-_WATCH_FOR = 15  # so a dead connection is noticed within 40 s
 _ALIVE_WITHIN = 5.0
 _FIRST_LISTS = 300.0
 _CATCHING_UP = 3.0
@@ -42,20 +41,14 @@ class _KeptPod(NamedTuple):
     packed: Packed[PodEntry] | None
 
 
-def _in_order(cache: WatchCache[T]) -> list[T]:
-    """That of a list."""
-    items = cache.items()
-    return [items[key] for key in sorted(items, key="/".join)]
-
-
 def _allowed(cache: WatchCache[T]) -> list[T]:
-    return [] if cache.state is State.FORBIDDEN else _in_order(cache)
+    return [] if cache.state is State.FORBIDDEN else cache.in_order()
 
 
 def _if_allowed(cache: WatchCache[T]) -> list[T]:
     if cache.state is State.FORBIDDEN:
         raise ApiError(str(cache.error), 403)
-    return _in_order(cache)
+    return cache.in_order()
 
 
 class WatchedCluster:
@@ -87,7 +80,7 @@ class WatchedCluster:
     ) -> WatchCache[T]:
         typed = {"kind": kind.name, "apiVersion": f"{kind.group}/{kind.versions[0]}".lstrip("/")}  # a list omits them
         cache = WatchCache(
-            self._client, kind, lambda obj: reduce(obj | typed), namespace=namespace, watch_for=_WATCH_FOR, **options
+            self._client, kind, lambda obj: reduce(obj | typed), namespace=namespace, watch_for=BRIEF_WATCH, **options
         )
         self._waiting.append(cache)
         return cache
@@ -135,7 +128,7 @@ class WatchedCluster:
 
     def inventory(self) -> Inventory:
         conventions = self._conventions
-        pods, jobs = _in_order(self._pods), [each for cache in self._jobs for each in _in_order(cache)]
+        pods, jobs = self._pods.in_order(), [each for cache in self._jobs for each in cache.in_order()]
         supporting = [each for cache in self._supporting for each in _allowed(cache)]
         for_jobs, lookup = KnownObjects(supporting), KnownObjects([*supporting, *(each.parent for each in jobs)])
         of_job, of_pod = (
@@ -161,7 +154,7 @@ class WatchedCluster:
         return next(iter(_if_allowed(self._admission)), Admission.of(None))
 
     def plugin_pods(self) -> PluginPods:
-        found = [each.plugin for each in _in_order(self._pods) if each.plugin]
+        found = [each.plugin for each in self._pods.in_order() if each.plugin]
         return PluginPods({node: mount for each in found for node, mount in each.mounted.items()}, bool(found))
 
     def pod_places(self) -> Iterator[tuple[str, str, str, str]]:

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 
 import orjson
 
-from gpuledger.cluster.cache import State, WatchCache
+from gpuledger.cluster.cache import BRIEF_WATCH, State, WatchCache
 from gpuledger.cluster.client import Client
 from gpuledger.cluster.config import Connection
 from gpuledger.cluster.kept import without_bookkeeping
 from gpuledger.workloads.kinds import Kind
 from gpuledger.workloads.objects import Json
 
-_WATCH_FOR = 15  # so a dead connection is noticed within 40 s
 _Question = tuple[Kind, str, str, str]
 
 
@@ -35,7 +34,7 @@ class WatchingClient(Client):
         with self._lock:
             if question not in self._caches:
                 self._caches[question] = WatchCache(
-                    self, kind, _packed, namespace=namespace, fields=fields, labels=labels, watch_for=_WATCH_FOR
+                    self, kind, _packed, namespace=namespace, fields=fields, labels=labels, watch_for=BRIEF_WATCH
                 ).start()
             return self._caches[question]
 
@@ -54,6 +53,6 @@ class WatchingClient(Client):
         if (cache := self._watched((kind, namespace, fields, labels))) is None:
             yield from super().list(kind, namespace, fields=fields, labels=labels)
             return
-        items, typed = cache.items(), {"kind": kind.name, "apiVersion": self._api_version(kind)}
-        for key in sorted(items, key="/".join):
-            yield orjson.loads(zlib.decompress(items[key])) | typed
+        typed = {"kind": kind.name, "apiVersion": self._api_version(kind)}
+        for packed in cache.in_order():
+            yield orjson.loads(zlib.decompress(packed)) | typed

@@ -28,11 +28,10 @@ from gpuledger.sources.figures import read_readers, read_uses
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.sources.scrape import Scraped
 from gpuledger.sources.session import MOST_READERS, Session
-from gpuledger.workloads.kinds import NODE, Kind
+from gpuledger.workloads.kinds import EVENT, NODE, Kind
 from gpuledger.workloads.objects import Json, Meta, mapping, only
 
 DAEMON_SET = Kind("apps", "DaemonSet", "daemonsets")
-EVENT = Kind("", "Event", "events")
 # Where the cluster cannot say what is installed, what Prometheus has scraped in these times does.
 _READERS_SEEN, _SIDECARS_SEEN = 6 * 3600, 7 * 86400
 

@@ -33,7 +33,7 @@ from gpuledger.sources.names import cards_meant, job_meant, node_meant
 from gpuledger.sources.placements import PlacementSearch
 from gpuledger.sources.session import NO_METRICS, Session
 from gpuledger.sources.snapshot import Snapshot
-from gpuledger.sources.snapshot_reader import note_annotations
+from gpuledger.sources.snapshot_reader import note_annotations, note_namespaces, note_nodes
 from gpuledger.sources.unseen import may_hide_pods, without_sidecars
 from gpuledger.wording import not_found, some
 from gpuledger.workloads.kinds import GPU_USAGE
@@ -66,6 +66,7 @@ class Present:
     def snapshot(self, moment: float) -> Snapshot:
         snapshot = Snapshot(moment, self.uses, self.cards, dict(self.readers), pods=self.inventory.pods)
         note_annotations(snapshot, self.inventory)
+        note_nodes(snapshot, self.nodes)
         return snapshot
 
     def note_figures_without_metrics(self) -> None:
@@ -195,7 +196,6 @@ def read_receipts(session: Session, found: Present, namespaces: Collection[str],
 
 def of_nodes(session: Session, wanted: Sequence[str], in_detail: bool) -> Present:
     nodes = session.facts.nodes()
-    wanted = [node_meant(session.facts, each) for each in wanted]
     source, found = _look(session, session.inventory(""), [node.name for node in nodes if node.has_gpus])
     found.nodes = nodes
     if source:
@@ -266,12 +266,8 @@ def of_everything(session: Session, namespace: str, search: PlacementSearch) -> 
     return found
 
 
-def wider_annotations(session: Session, found: Present) -> dict[tuple[str, ...], Mapping[str, str]]:
-    """Those of nodes and namespaces, as a snapshot has them, where the caller may see them."""
-    annotations: dict[tuple[str, ...], Mapping[str, str]] = {("node", n.name): n.meta.annotations for n in found.nodes}
+def add_namespace_annotations(session: Session, snapshot: Snapshot) -> None:
+    """Where the caller may see them."""
     with suppress(ApiError):
         if client := session.optional_client:
-            annotations |= {
-                ("namespace", name): own for name, own in session.facts.namespace_annotations(client).items()
-            }
-    return annotations
+            note_namespaces(snapshot, session.facts.namespace_annotations(client))

@@ -1,10 +1,11 @@
 """Gathering what the audit judges."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from gpuledger.cluster.errors import ApiError
 from gpuledger.cluster.inventory import Inventory
+from gpuledger.cluster.nodes import NodeView
 from gpuledger.errors import GpuledgerError
 from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.figures import Source, Use, read_cards, read_uses
@@ -47,6 +48,14 @@ def note_annotations(snapshot: Snapshot, inventory: Inventory) -> None:
         snapshot.annotations["job", *alias] = {**of_whole, **own}
 
 
+def note_nodes(snapshot: Snapshot, nodes: Iterable[NodeView]) -> None:
+    snapshot.annotations |= {("node", node.name): node.meta.annotations for node in nodes}
+
+
+def note_namespaces(snapshot: Snapshot, annotations: Mapping[str, Mapping[str, str]]) -> None:
+    snapshot.annotations |= {("namespace", name): own for name, own in annotations.items()}
+
+
 def read_figures(snapshot: Snapshot, source: Source) -> list[Use]:
     """Into the snapshot. Returns the series of which only counters are left."""
     snapshot.lives = read_lives(source)  # first, so that no counter is older than the life that it is taken for
@@ -80,13 +89,11 @@ class SnapshotReader:
             self.reasons["pods"] = _refusal(error)
         try:
             snapshot.nodes = facts.nodes()
-            snapshot.annotations |= {("node", node.name): node.meta.annotations for node in snapshot.nodes}
+            note_nodes(snapshot, snapshot.nodes)
         except ApiError as error:
             self.reasons["nodes"] = _refusal(error)
         try:
-            snapshot.annotations |= {
-                ("namespace", name): own for name, own in facts.namespace_annotations(client).items()
-            }
+            note_namespaces(snapshot, facts.namespace_annotations(client))
             snapshot.admission = facts.admission(client)
         except ApiError as error:
             _refusal(error)

@@ -1,16 +1,17 @@
 """The other jobs that hold slots and do not use them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gpuledger.audit.findings import Subject, Thresholds
+from gpuledger.audit.parties import grouped
 from gpuledger.audit.waste_rules import idle_holder
 from gpuledger.cluster.pods import JobKey
 from gpuledger.durations import format_age
 from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
-from gpuledger.why.reasons import are, first_of
+from gpuledger.why.reasons import are
+from gpuledger.wording import first_of
 
 IDLE_AFTER = 600.0  # longer than a pause for a checkpoint
 
@@ -34,12 +35,9 @@ def idle_uses(snapshot: Snapshot, besides: JobKey) -> list[Use]:
 
 def idlers_of(uses: Iterable[Use]) -> list[Idler]:
     """Those that hold most come first."""
-    by_job = defaultdict(list)
-    for use in uses:
-        by_job[use.job].append(use)
     idlers = (
-        Idler(job, own[0]["user"], sum(use.devices or 0 for use in own), min(use.idle_for or 0 for use in own))
-        for job, own in by_job.items()
+        Idler(own[0].job, own[0]["user"], sum(use.devices or 0 for use in own), min(use.idle_for or 0 for use in own))
+        for own in grouped(uses, lambda use: use.job)
     )
     return sorted(idlers, key=lambda each: (-each.slots, -each.idle_for, each.job))
 

@@ -1,13 +1,11 @@
 """The parts of an answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from gpuledger.sources.figures import Use
-
-_MOST_NAMED = 3
 
 
 class JobCause(StrEnum):
@@ -57,12 +55,6 @@ class Reasoning:
 
 def are(count: float) -> str:
     return "none is" if not count else f"{count:g} {'is' if count == 1 else 'are'}"
-
-
-def first_of(texts: Sequence[str]) -> str:
-    """In their order."""
-    more = f" and {len(texts) - _MOST_NAMED} more" if len(texts) > _MOST_NAMED else ""
-    return ", ".join(texts[:_MOST_NAMED]) + more
 
 
 def quoted(message: str) -> str:

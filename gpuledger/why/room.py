@@ -9,9 +9,9 @@ from gpuledger.cluster.pods import PodView
 from gpuledger.schema import Allocator
 from gpuledger.sources.figures import Use
 from gpuledger.why.idlers import held_idle, idlers_data, idlers_of
-from gpuledger.why.reasons import JobCause, JobReason, Reasoning, are, first_of
+from gpuledger.why.reasons import JobCause, JobReason, Reasoning, are
 from gpuledger.why.wants import CLAIMED, Want, slots_of
-from gpuledger.wording import counted, some
+from gpuledger.wording import counted, first_of, some
 from gpuledger.workloads.nodes import GpuNode
 
 
@@ -38,7 +38,7 @@ def _bar(node: NodeView, resource: str, want: Want) -> str:
         return "not matching its node selector or affinity"
     if node.status != "Ready":
         return "cordoned" if node.status.startswith("Ready") else "not ready"
-    for taint in node.taints if wait else ():
+    for taint in node.taints:
         if wait and not any(each.covers(taint) for each in wait.tolerations):
             return f"tainted {taint.key}{f'={taint.value}' * bool(taint.value)}, which it does not tolerate"
     return "short of healthy devices" if _healthy(node, resource) < want.slots else ""

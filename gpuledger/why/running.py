@@ -14,8 +14,8 @@ from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import CardUse, Use
 from gpuledger.sources.snapshot import Snapshot
 from gpuledger.views.jobs import JobRow
-from gpuledger.why.reasons import JobCause, JobReason, Reasoning, first_of, place_of
-from gpuledger.wording import counted, some
+from gpuledger.why.reasons import JobCause, JobReason, Reasoning, place_of
+from gpuledger.wording import counted, first_of, some
 from gpuledger.workloads.sharing import Sharing
 
 _TAKEN = 0.25  # of a card, by others

@@ -102,7 +102,7 @@ def why_waiting(job: JobRow, found: Obstacles, snapshot: Snapshot) -> Reasoning:
         step = f"see the Events in {_describing(job)}"
         told.reasons.append(JobReason(JobCause.SUSPENDED, says, step if doubt else f"{step}, and resume it"))
     told.reasons += by_yunikorn(found, wants, idle)
-    if not told.reasons or not any(each.refusal or each.rejection for each in found.applications):
+    if not any(each.refusal or each.rejection for each in found.applications):
         told.reasons += _by_the_scheduler(job, bool(workloads))
     for resource, own in wants.items():
         if resource is None:

@@ -135,11 +135,8 @@ class Lists:
                 )
             case Tab.CARDS:
                 cards = [row for row in overview.cards if not nodes or row.card.node in nodes]
-                return chosen_cards(
-                    [row for row in cards if row.card.uuid in (choice.cards or [row.card.uuid])],
-                    choice.namespace,
-                    order,
-                )
+                named = [row for row in cards if not choice.cards or row.card.uuid in choice.cards]
+                return chosen_cards(named, choice.namespace, order)
         return chosen_queues(overview.queues, choice.queue, order)
 
     def _table(self, choice: Choice, rows: list[Any]) -> Table:

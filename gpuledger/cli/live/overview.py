@@ -50,7 +50,7 @@ def take_overview(viewing: Viewing, search: PlacementSearch, namespace: str, wan
         for part in job.parts or [job]:
             members[queue_id(part, (found.kueue and found.kueue.local) or (), session.conventions)].append(job)
     snapshot, uses = found.snapshot(now), found.uses or []
-    snapshot.annotations |= present.wider_annotations(session, found)
+    present.add_namespace_annotations(session, snapshot)
     if any(row.is_from_receipt for row in jobs):
         found.notes += origin_sentences(jobs, now)
         found.note_figures_without_metrics()

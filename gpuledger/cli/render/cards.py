@@ -87,24 +87,27 @@ def _card_blocks(rows: Sequence[CardRow], bars: bool) -> Iterator[Block]:
             yield [Cell(f"  ({'others may hold a part of it' if row.uses else nobody})", "dim")]
 
 
+def _jobs_on(row: CardRow) -> Cell:
+    jobs = list(dict.fromkeys(f"{use.job[0]}/{use.job[2]}" for use in row.uses))
+    if not jobs:
+        return Cell(NA) if row.is_partial else formatting.text("")
+    return Cell(f"{jobs[0]} +{len(jobs) - 1}" if len(jobs) > 1 else jobs[0])
+
+
 def card_table(rows: Sequence[CardRow]) -> Table:
     """One line for each card."""
     places = name("NODE"), number("GPU"), name("UUID", can_go=1), name("MODEL", can_go=2)
     figures = number("HELD"), number("BUSY"), number("MEMORY", can_go=4), number("POWER", can_go=3)
     table = Table([*places, *figures, name("JOBS")])
     for row in rows:
-        card, jobs = row.card, list(dict.fromkeys(f"{use.job[0]}/{use.job[2]}" for use in row.uses))
+        card = row.card
         table.add(
             *(card.node, formatting.count(card.index), card.uuid, formatting.text(card.info.get("model", ""))),
             formatting.held(Figures(row.held, lacks_holdings=row.is_partial)),
             formatting.card_busy(card),
             formatting.gib_of(card.memory, card.memory_total),
             formatting.UNKNOWN if card.power is None else f"{card.power:.0f}W",
-            f"{jobs[0]}{f' +{len(jobs) - 1}' * (len(jobs) > 1)}"
-            if jobs
-            else NA
-            if row.is_partial
-            else formatting.text(""),
+            _jobs_on(row),
         )
     return table
 

@@ -125,17 +125,15 @@ def queue_footnotes(rows: Sequence[QueueRow], namespace: str) -> list[Block]:
 
 
 def queue_table(rows: Sequence[QueueRow], now: float, bars: bool = False) -> Table:
-    turns = {
-        "GUARANTEED": 4,
-        "MAX": 7,
-        "JOBS": 6,
-        "ALLOCATED": 0,
-        "HELD": 0,
-        "BUSY": 0,
-        "PLACEHOLDERS": 2,
-        "PENDING": 0,
-    }
-    figures = [number(title, can_go=turn) for title, turn in (turns | {"OLDEST": 5}).items()]
+    figures = (
+        number("GUARANTEED", can_go=4),
+        number("MAX", can_go=7),
+        number("JOBS", can_go=6),
+        *map(number, ("ALLOCATED", "HELD", "BUSY")),
+        number("PLACEHOLDERS", can_go=2),
+        number("PENDING"),
+        number("OLDEST", can_go=5),
+    )
     has_kueue = any(row.backing for row in rows)
     table = bar_table([name("QUEUE"), *figures, *[name("CLUSTER_QUEUE", can_go=3)] * has_kueue], bars, "BUSY/HELD")
     for row in rows:
