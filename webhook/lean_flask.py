@@ -6,6 +6,7 @@ from wsgiref.types import WSGIEnvironment
 
 from flask import Flask, Request, Response
 from flask.sessions import NullSession, SessionInterface
+from flask.typing import ResponseReturnValue
 from werkzeug.routing import MapAdapter
 
 
@@ -35,3 +36,23 @@ class LeanFlask(Flask):
 
     def ensure_sync(self, func: Callable[..., Any]) -> Callable[..., Any]:
         return func
+
+    # Flask looks for hooks through its proxies, at a cost, even where there are none.
+    @property
+    def _has_hooks(self) -> bool:
+        return bool(
+            self.url_value_preprocessors
+            or self.before_request_funcs
+            or self.after_request_funcs
+            or self.teardown_request_funcs
+        )
+
+    def preprocess_request(self, *context: Any) -> ResponseReturnValue | None:
+        return super().preprocess_request(*context) if self._has_hooks else None
+
+    def process_response(self, *context_and_response: Any) -> Any:
+        return super().process_response(*context_and_response) if self._has_hooks else context_and_response[-1]
+
+    def do_teardown_request(self, *context_and_error: Any) -> None:
+        if self._has_hooks:
+            super().do_teardown_request(*context_and_error)
