@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import json
+import os
 import subprocess
 import time
 import tracemalloc
@@ -114,9 +115,23 @@ def _timed_scrape(url: str) -> float:
     return (time.perf_counter() - started) * 1000
 
 
+@contextlib.contextmanager
+def _on_one_core() -> Iterator[None]:
+    """For the threads and processes that start inside.
+
+    Waking the simulator on another core is charged to the caller, and where the kernel puts it differs between runs.
+    """
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def cost(folder: Path) -> Iterator[Result]:
     namespace("readers")
-    with contextlib.ExitStack() as stack:
+    with _on_one_core(), contextlib.ExitStack() as stack:
         (ours, driver), (tenfold, _) = (_node_reader(stack, folder / str(scale), scale) for scale in (1, 10))
         flags = ("--bind-address=127.0.0.1", "--hostname=bench", "--port={port}", "--interval=5")
         peer = _exporter(stack, PEERS / "nvitop-exporter", *flags, **driver.environment)

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _SHORTEST_INTERVAL = 0.2  # the driver takes about six samples a second
 _DRIVER_PATIENCE = 4.0
 _LAST_ROUND_PATIENCE = 0.5  # by which a hung driver can delay the end of a pod
+_OBJECTS_OF_A_ROUND = 10_000  # they go at its end, so searching them for cycles is wasted
 _ENDING_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
@@ -110,6 +111,7 @@ def _run_on_the_node(options: argparse.Namespace, driver: Watchdog) -> None:
     try:
         metrics = _node_reader(options, driver)
         gc.freeze()
+        gc.set_threshold(_OBJECTS_OF_A_ROUND)
         for wait in _rounds(options, metrics):
             time.sleep(wait)
     except KeyboardInterrupt:

@@ -183,12 +183,13 @@ class NodeWorld:
         """Every claim of a pod that has a GPU by claim, or is on a card: one not read could be for a GPU too."""
         names: dict[str, list[str]] = defaultdict(list)
         for each, uid in self._allocations:
-            if uid in running and any(looks_like_gpu(device.driver) for device in each.claimed):
+            if each.claimed and uid in running and any(looks_like_gpu(device.driver) for device in each.claimed):
                 names[uid] += [*(device.claim for device in each.claimed), *running[uid].all_claims]
         # The kubelet need not list a claim until it is prepared, and a handover waits for us before that.
         on_cards = {place.pod_uid for place in naming.places.values()}
         for uid, pod in running.items():
-            names[uid] += pod.all_claims if can_pass_through or uid in on_cards else ()
+            if (can_pass_through or uid in on_cards) and (claims := pod.all_claims):
+                names[uid] += claims
         return self._claims.collect(_claim_key(running[uid], name) for uid in names for name in names[uid])
 
     def _problems(self) -> dict[Problem, str]:

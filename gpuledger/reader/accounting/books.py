@@ -39,7 +39,11 @@ class Mean:
 
     @property
     def value(self) -> float | None:
-        return sum(part[2] for part in self._parts) / sum(part[1] for part in self._parts) if self._parts else None
+        seconds = amount = 0.0
+        for _, length, part in self._parts:
+            seconds += length
+            amount += part
+        return amount / seconds if seconds else None
 
     @property
     def least(self) -> float | None:

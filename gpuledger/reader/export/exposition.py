@@ -14,7 +14,14 @@ def _escaped(value: str) -> str:
     return value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
 
 
-def _families(prefix: str, helps: Mapping[str, str], samples: Samples) -> Iterator[str]:
+def _label_text(labels: Labels) -> str:
+    values = "".join(labels.values())
+    if _escaped(values) != values:
+        labels = {key: _escaped(text) for key, text in labels.items()}
+    return ",".join([f'{key}="{text}"' for key, text in labels.items()])
+
+
+def _families(prefix: str, helps: Mapping[str, str], samples: Samples) -> Iterator[bytes]:
     lines: dict[str, list[str]] = {name: [] for name in helps}
     previous: Labels | None = None
     label_text = ""
@@ -22,18 +29,18 @@ def _families(prefix: str, helps: Mapping[str, str], samples: Samples) -> Iterat
         if value is None:
             continue
         if labels is not previous:
-            previous, label_text = labels, ",".join([f'{key}="{_escaped(text)}"' for key, text in labels.items()])
-        lines[name].append(f"{prefix}{name}{{{label_text}}} {float(value)!r}\n")
+            previous, label_text = labels, f"{{{_label_text(labels)}}} "
+        lines[name] += prefix, name, label_text, repr(float(value)), "\n"
     for name, of_family in lines.items():
         if of_family:
             kind = "counter" if name.endswith("_total") else "gauge"
-            yield f"# HELP {prefix}{name} {helps[name]}\n# TYPE {prefix}{name} {kind}\n"
-            yield from of_family
+            head = f"# HELP {prefix}{name} {helps[name]}\n# TYPE {prefix}{name} {kind}\n"
+            yield (head + "".join(of_family)).encode(errors="replace")
 
 
 def render(metrics: Exporter, with_arena: bool = False) -> bytes:
     with metrics.reader.lock:
-        lines = list(_families(metrics.prefix, metrics.help, metrics.samples()))
+        families = list(_families(metrics.prefix, metrics.help, metrics.samples()))
         if with_arena and not metrics.is_stale():
-            lines += _families("", arena.HELP, arena.arena_samples(metrics.reader.ledger, metrics.identity["node"]))
-    return "".join(lines).encode(errors="replace")
+            families += _families("", arena.HELP, arena.arena_samples(metrics.reader.ledger, metrics.identity["node"]))
+    return b"".join(families)

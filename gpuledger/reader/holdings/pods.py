@@ -60,7 +60,8 @@ class Pod:
 
     @property
     def all_claims(self) -> list[str]:
-        return list(filter(None, (*self.claim_names.values(), self.extended_claim)))
+        named = self.claim_names.values() if self.spec.get("resourceClaims") else ()
+        return list(filter(None, (*named, self.extended_claim)))
 
     def container(self, name: str) -> tuple[Json, Stage] | None:
         return next((each for each in staged_containers(self.spec) if each[0].get("name") == name), None)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pynvml
 
+from gpuledger.reader.nvml.process_lists import running
 from gpuledger.reader.nvml.reading import FORBIDDEN, UNSUPPORTED, Engines, Process, ProcessSample
 
 _REASONS = {
@@ -50,7 +51,7 @@ def process_work(handle: object, cursor: int) -> tuple[list[ProcessSample], dict
     for pid, stamp, compute, memory, encoder, decoder in map(_PROCESS_SAMPLE.unpack_from, entries):
         samples.append(ProcessSample(pid, stamp, compute))
         memory = 0 if compute else memory  # beside compute it tells nothing new
-        if stamp > cursor and 0 < max(memory, encoder, decoder) <= 100:
+        if stamp > cursor and (memory or encoder or decoder) and max(memory, encoder, decoder) <= 100:
             engines[pid] = Engines(encoder / 100, decoder / 100, memory / 100)
     return samples, engines
 
@@ -74,28 +75,17 @@ def pci_address(handle: object) -> str:
     return str(pynvml.nvmlDeviceGetPciInfo(handle).busIdLegacy).lower()
 
 
-def _listed(kind: str, handle: object) -> list[Any]:
-    """Some drivers of the 535 series lack `_v3`. Its entries have the same layout as `_v2`'s."""
-    name = f"nvmlDeviceGet{kind}RunningProcesses"
-    try:
-        return _sized(getattr(pynvml, f"{name}_v3"), handle) or []
-    except pynvml.NVMLError as error:
-        if error.value != pynvml.NVML_ERROR_FUNCTION_NOT_FOUND:
-            raise
-    return _sized(getattr(pynvml, f"{name}_v2"), handle) or []
-
-
 def processes(gaps: dict[str, str], handle: object, instance: str = "") -> list[Process] | None:
     """Compute, graphics and MPS processes. One can be in several lists, with the same memory."""
-    compute = attempt(gaps, "processes", _listed, "Compute", handle)
+    compute = attempt(gaps, "processes", running, "Compute", handle)
     if compute is None:
         return None
-    graphics = attempt(gaps, "graphics processes", _listed, "Graphics", handle) or []
-    clients = attempt(gaps, "MPS clients", _listed, "MPSCompute", handle) or []
-    client_pids = {entry.pid for entry in clients}
+    graphics = attempt(gaps, "graphics processes", running, "Graphics", handle) or []
+    clients = attempt(gaps, "MPS clients", running, "MPSCompute", handle) or []
+    client_pids = {pid for pid, _ in clients}
     memory: dict[int, int | None] = {}
-    for entry in (*compute, *clients, *graphics):
-        memory[entry.pid] = memory.get(entry.pid) or entry.usedGpuMemory
+    for pid, used in (*compute, *clients, *graphics):
+        memory[pid] = memory.get(pid) or used
     return [Process(pid, used, instance, pid in client_pids) for pid, used in memory.items()]
 
 

@@ -95,4 +95,4 @@ class WorkMeter:
         card.engines = Engines(_engine("Encoder", handle), _engine("Decoder", handle), max(rest, default=0.0))
         if has_silent and window and window.busy and card.samples is not None:
             glimpsed = _sound_samples(handle, window.clearest_cursor)
-            card.samples += [each._replace(percent=0) for each in glimpsed if each.pid not in sampled]
+            card.samples += [ProcessSample(pid, stamp, 0) for pid, stamp, _ in glimpsed if pid not in sampled]

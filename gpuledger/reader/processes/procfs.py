@@ -8,6 +8,7 @@ from pathlib import Path
 from gpuledger.reader.nvml.reading import Reading
 from gpuledger.reader.processes import cgroups
 from gpuledger.reader.processes.naming import Naming, Place
+from gpuledger.reader.processes.survivors import Survivors
 from gpuledger.schema import Problem
 
 _INITIAL_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the kernel
@@ -38,6 +39,7 @@ class ProcessNamer:
     def __init__(self, root: Path, own_pod: str | None = None) -> None:
         self._root, self._own_pod = str(root), own_pod
         self._known: dict[int, _Known] = {}
+        self._survivors = Survivors(self._root)
         self._missing: set[int] = set()
         self._round = 0
         self._samples_have_joined = False
@@ -88,6 +90,7 @@ class ProcessNamer:
             if known and known.inode == inode:
                 known.last_listed = self._round
                 return True
+            self._survivors.follow(pid)  # first, so that if the PID passes on meanwhile, the next round looks again
             name, started = self._stat(pid)
             if known and known.started == started:
                 place = known.place
@@ -112,7 +115,12 @@ class ProcessNamer:
 
         naming = Naming(lists_joined=True)
         listed = {process.pid for card in reading.cards for process in card.processes or () if process.pid}
-        missing = {pid for pid in listed if not self._look_up(pid, naming)}
+        survivors = listed & self._survivors.among(self._known)
+        for pid in survivors:
+            self._known[pid].last_listed = self._round
+        missing = {pid for pid in listed - survivors if not self._look_up(pid, naming)}
+        for pid in missing:
+            self._survivors.forget(pid)
         # Once is a process that ended just now. Twice is a driver that speaks of another PID namespace.
         foreign, self._missing = (missing & self._missing) - self._known.keys(), missing
         self._known = {
