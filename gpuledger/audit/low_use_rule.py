@@ -9,9 +9,9 @@ from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds,
 from gpuledger.audit.parties import (
     HOLDER,
     NOT_ALLOCATED,
+    continuing,
     holders,
     may_have_lasted,
-    or_continuing,
     trespassers,
     trespassers_query,
 )
@@ -108,16 +108,27 @@ def _low_query(limits: Thresholds, *, ended_too: bool = False) -> str:
     )
 
 
+def _ending(step: int, *matchers: str) -> str:
+    held = series(Metric.HELD, HOLDER, *matchers)
+    return f"{held} unless {later(held, step)}"
+
+
+def _restarted_and_at_work(limits: Thresholds, step: int, restarts_since: float, *matchers: str) -> str:
+    restarted = continuing(_ending(step, *matchers), restarts_since, *matchers)
+    return f"{restarted} and {bracketed(_at_work(limits, *matchers))}"
+
+
 def _endings(limits: Thresholds, looks: Looks) -> str:
     """Wider than the rule, and cheaper: each operator leaves few series."""
-    held, idle = series(Metric.HELD, HOLDER), series(Metric.IDLE_SECONDS, HOLDER)
-    ending, mostly = f"{held} unless {later(held, looks.step)}", 1 - limits.low_use
+    idle, ending, mostly = series(Metric.IDLE_SECONDS, HOLDER), _ending(looks.step), 1 - limits.low_use
     long_idle = f"{idle} / ({ending}) >= {limits.low_use_for * mostly}"
     seldom_busy = f"{series(Metric.BUSY_SECONDS, HOLDER)} * {mostly / limits.low_use} <= {idle}"
-    at_work, continuing = partial(_at_work, limits), or_continuing(ending, looks.restarts_since)
-    alone = lines(bracketed(f"{long_idle} and {seldom_busy}", continuing), unless_partnered(at_work))
-    # One that did well since its reader restarted would be taken for its own partner.
-    doing_well = continuing and f"{continuing} and {own_partners(at_work)}"
+    restarted = doing_well = ""
+    if looks.restarts_since is not None:
+        restarted = f"or {continuing(ending, looks.restarts_since)}"
+        # One that did well since its reader restarted would be taken for its own partner.
+        doing_well = f"or {own_partners(partial(_restarted_and_at_work, limits, looks.step, looks.restarts_since))}"
+    alone = lines(bracketed(f"{long_idle} and {seldom_busy}", restarted), unless_partnered(partial(_at_work, limits)))
     return lines(bracketed(alone, doing_well), _not_of_another_rule(limits, ended_too=True))
 
 

@@ -91,10 +91,8 @@ def trespassers_sieve() -> str:
     return " or ".join(f"({highest(each, _UNALLOCATED)} > 0 unless {highest(each, _DAEMON)})" for each in signs)
 
 
-def or_continuing(ending: str, restarts_since: float | None) -> str:
-    """Also those holders of `ending` whose counts may go on from an earlier reader's: a new one began with them."""
-    if restarts_since is None:
-        return ""
+def continuing(shares: str, restarts_since: float, *matchers: str) -> str:
+    """Those of some holders' `shares` whose counts may go on from an earlier reader's: a new one began with them."""
     age = f"{series(Metric.READER_LAST_ROUND)} - ({series(Metric.READER_START_TIME)} > {restarts_since:.0f})"
-    held_for = f"{series(Metric.HELD_SECONDS, HOLDER)} / ({series(Metric.HELD, HOLDER)} and {bracketed(ending)})"
-    return f"or {held_for} >= on (node) group_left () (min by (node) ({age}) - {_LATE_HOLDINGS})"
+    held_for = f"{series(Metric.HELD_SECONDS, HOLDER, *matchers)} / {bracketed(shares)}"
+    return f"{held_for} >= on (node) group_left () (min by (node) ({age}) - {_LATE_HOLDINGS})"

@@ -8,10 +8,10 @@ from gpuledger.audit.evidence import gib
 from gpuledger.audit.findings import Observation, Severity, Subject, Thresholds, Wording
 from gpuledger.audit.parties import (
     HOLDER,
+    continuing,
     grouped,
     holders,
     may_have_lasted,
-    or_continuing,
     trespassers,
     trespassers_query,
 )
@@ -92,9 +92,10 @@ def _idle_query(limits: Thresholds, *, ended_too: bool = False) -> str:
 def _idle_endings(limits: Thresholds, looks: Looks) -> str:
     """Wider than the rule by the step in which the idle time ends, and by a late scrape."""
     idle = series(Metric.IDLE_DURATION, HOLDER)
-    never_used = f"{idle} unless {series(Metric.LAST_USED, HOLDER)}"
+    never_used = f"{series(Metric.HELD, HOLDER)} and ({idle} unless {series(Metric.LAST_USED, HOLDER)})"
+    restarted = "" if looks.restarts_since is None else f"or {continuing(never_used, looks.restarts_since)}"
     least, excused = limits.idle_for - 2 * looks.step, _unless_excused(limits.idle_for, limits, ended_too=True)
-    surely = bracketed(f"{idle} >= {limits.idle_for}", or_continuing(never_used, looks.restarts_since))
+    surely = bracketed(f"{idle} >= {limits.idle_for}", restarted)
     # One that has not been idle for the whole time yet must not pass for its own partner.
     nearly = bracketed(f"{idle} >= {least} < {limits.idle_for}", _unless_excused(least, limits, ended_too=True))
     return lines(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
+from itertools import repeat
 
 from gpuledger.metrics import Metric
 from gpuledger.sources.figures import Labels, Use, read_uses
@@ -12,7 +12,7 @@ from gpuledger.sources.period import DAY, Period
 from gpuledger.sources.promql import QueryStore, Series
 from gpuledger.sources.snapshot import Snapshot, holding_of
 from gpuledger.sources.stored_figures import StoredFigures, as_figure, by_moment, target_of, together
-from gpuledger.sources.sweeps import SweepWindow, on_steps, sweep
+from gpuledger.sources.sweeps import SweepWindow, in_parts, on_steps, side_by_side, sweep
 
 _FIGURES = (*COUNTS, *OF_A_LIFE, Metric.INFO, Metric.PROCESSES, Metric.MEAN_UTILIZATION)
 _LONGEST = DAY // 4  # for a query that reads a dozen series of every holder
@@ -47,28 +47,31 @@ def _only_at(moments: Mapping[tuple[str, str], set[float]], found: Iterable[Seri
             yield Series(labels, kept)
 
 
-def _figures(store: QueryStore, window: SweepWindow, step: int) -> Iterator[Series]:
+def _figures(store: QueryStore, window: SweepWindow, step: int) -> list[Iterable[Series]]:
     queries: dict[str, str] = {each: each.series for each in _FIGURES}
     queries[_PEAK] = f"max_over_time({Metric.IDLE_DURATION.series}[{step}s] offset -{step}s)"
     if not window.period.seconds:
-        return sweep(store, together(queries), window, step)
-    return chain.from_iterable(as_figure(name, sweep(store, query, window, step)) for name, query in queries.items())
+        return [sweep(store, together(queries), window, step)]
+    return [as_figure(name, sweep(store, query, window, step)) for name, query in queries.items()]
 
 
 def _ended_after(store: QueryStore, endings: Mapping[str, str], steps: Period, step: int) -> Iterator[Snapshot]:
     subjects: dict[tuple[float, tuple[str, ...]], dict[str, set[tuple[str, ...]]]] = defaultdict(dict)
     moments: dict[tuple[str, str], set[float]] = defaultdict(set)  # by job and node; a reader has no job
-    for rule, query in endings.items():
-        for labels, points in sweep(store, query, SweepWindow(steps), step, _LONGEST):
-            for moment, _ in points:
-                subjects[moment, target_of(labels)].setdefault(rule, set()).add(_holding(labels))
-                moments[labels.get("job_name", ""), labels.get("node", "")].add(moment)
+    parts = [SweepWindow(each) for each in in_parts(steps, step, _LONGEST)]
+    sweeps = (
+        zip(repeat(rule), sweep(store, endings[rule], part, step, _LONGEST)) for part in parts for rule in endings
+    )
+    for rule, (labels, points) in side_by_side(sweeps):
+        for moment, _ in points:
+            subjects[moment, target_of(labels)].setdefault(rule, set()).add(_holding(labels))
+            moments[labels.get("job_name", ""), labels.get("node", "")].add(moment)
     if not subjects:
         return
     window = SweepWindow(steps, list(moments), ("job_name", "node"), is_cheap=True)
     for (_, node), of_job in list(moments.items()):
         moments["", node] |= of_job
-    found = by_moment(_only_at(moments, _figures(store, window, step)))
+    found = by_moment(side_by_side(_only_at(moments, each) for each in _figures(store, window, step)))
     for key, by_rule in subjects.items():
         yield from (_snapshot(key[0], step, rule, holdings, found[key]) for rule, holdings in by_rule.items())
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 
 from gpuledger.metrics import Metric
 from gpuledger.sources.figures import Source, Use, read_uses
@@ -11,7 +11,7 @@ from gpuledger.sources.period import DAY, START_TIME, Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.snapshot import Count, ReaderLife, holding_of
 from gpuledger.sources.stored_figures import as_figure, by_moment, together
-from gpuledger.sources.sweeps import Suspect, SweepWindow, hourly, sweep, windows
+from gpuledger.sources.sweeps import Suspect, SweepWindow, hourly, side_by_side, sweep, windows
 
 REMEMBERED = 7 * DAY  # a life that ended longer ago is not looked for
 _STEP = 60
@@ -52,7 +52,7 @@ def life_ends(
 ) -> Iterator[tuple[float, str, ReaderLife, list[Use]]]:
     """Each moment of these hours after which a node's reader was no longer scraped, with its life and its holders."""
     for window in windows(hours, period, _STEP):
-        found = chain.from_iterable(
+        found = side_by_side(
             as_figure(metric, sweep(store, partial(_at_life_ends, metric), window, _STEP))
             for metric in (*metrics, *OF_A_LIFE)
         )

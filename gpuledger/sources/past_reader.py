@@ -12,8 +12,7 @@ from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.sightings import MINUTE, Sightings
 from gpuledger.sources.snapshot import Snapshot
-
-_AT_ONCE = 3  # of the 20 queries that Prometheus runs at once
+from gpuledger.sources.sweeps import AT_ONCE
 
 
 class PastReader:
@@ -29,7 +28,7 @@ class PastReader:
     def episodes(
         self, searches: Sequence[EpisodeSearch], track: Callable[[list[Any]], Iterable[Any]] = iter
     ) -> list[Snapshot]:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
             found = [pool.submit(self._episodes, search) for search in searches]
             try:
                 return [snapshot for each in track(found) for snapshot in each.result()]

@@ -1,7 +1,9 @@
 """Range queries of any size, in pieces that a store accepts."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
 
 from gpuledger.cluster.errors import ApiError
 from gpuledger.metrics import labels_of
@@ -15,7 +17,9 @@ _MOST_STEPS = 10_000  # Prometheus allows 11,000
 _NODE_STEPS = 120_000
 _ALWAYS_ACCEPTED = 2000  # characters of a query
 _NEVER_ACCEPTED = 300_000  # Go's servers take 1 MB, and a URL spells some characters in three
+AT_ONCE = 3  # of the 20 queries that Prometheus runs at once
 
+T = TypeVar("T")
 Suspect = tuple[str, ...]  # the values of some labels, of which the node is the last
 
 
@@ -66,6 +70,20 @@ def windows(
 def on_steps(period: Period, step: int) -> Period:
     """Its first and last multiple of `step`. Thanos and VictoriaMetrics would move any other moments to those."""
     return Period(-(-period.start // step) * step, period.end // step * step)
+
+
+def in_parts(steps: Period, step: int, longest: int) -> list[Period]:
+    """Up to `AT_ONCE` periods, whose sweeps ask the same pieces as one sweep of `steps`."""
+    piece = min(longest // step + 1, _MOST_STEPS) * step
+    part = max(math.ceil((steps.seconds + 1) / piece / AT_ONCE), 1) * piece
+    return [Period(start, min(start + part - step, steps.end)) for start in range(steps.start, steps.end + 1, part)]
+
+
+def side_by_side(sweeps: Iterable[Iterable[T]]) -> Iterator[T]:
+    """What each lazy one gives, in their order. Prometheus gives a query one core, so several are asked at once."""
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        for found in pool.map(lambda each: [*each], sweeps):
+            yield from found
 
 
 def _is_too_much(error: ApiError, seconds: int) -> bool:

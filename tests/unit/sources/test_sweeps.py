@@ -1,6 +1,7 @@
 """Rewriting selectors, and dividing a range query until a store accepts it."""
 
 import re
+import threading
 
 import pytest
 
@@ -8,7 +9,7 @@ from gpuledger.cluster.errors import ApiError
 from gpuledger.sources.period import DAY, HOUR, Period
 from gpuledger.sources.promql import Series
 from gpuledger.sources.selectors import later, with_matcher
-from gpuledger.sources.sweeps import SweepWindow, sweep, windows
+from gpuledger.sources.sweeps import AT_ONCE, SweepWindow, in_parts, side_by_side, sweep, windows
 
 HELD, POWER = "gpuledger_container_gpu_held_ratio", "gpuledger_gpu_power_watts"
 
@@ -94,3 +95,30 @@ def test_a_cheap_query_drops_names_that_are_too_long():
 def test_a_refusal_that_no_division_cures_is_raised(error):
     with pytest.raises(ApiError, match=str(error)):
         list(sweep(Picky(NODES, lambda *_: error), HELD, SweepWindow(Period(0, 600), [(node,) for node in NODES]), 60))
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, 10, 11, 12, 33, 34, 100])
+def test_the_parts_of_a_sweep_have_each_step_once_and_take_no_more_queries(steps):
+    period, whole = Period(60, steps * 60), Picky(["a"], lambda *_: None)
+    parts = in_parts(period, 60, 600)
+    assert [moment for start, end in parts for moment in range(start, end + 1, 60)] == [*range(60, period.end + 1, 60)]
+    assert len(parts) == {0: 0, 12: 2, 33: 3, 34: 2, 100: 3}.get(steps, 1)
+    if steps > 1:
+        list(sweep(whole, HELD, SweepWindow(period), 60, 600))
+        assert sum(len(range(start, end + 1, 660)) for start, end in parts) == whole.asked
+
+
+def test_sweeps_side_by_side_run_at_once_and_keep_their_order():
+    all_have_begun = threading.Barrier(AT_ONCE, timeout=10)
+
+    def lazy(number):
+        all_have_begun.wait()
+        yield from (number, -number)
+
+    assert list(side_by_side(map(lazy, range(1, AT_ONCE + 1)))) == [1, -1, 2, -2, 3, -3]
+
+
+def test_one_refused_sweep_fails_them_all():
+    stores = Picky(NODES, lambda *_: None), Picky(NODES, lambda *_: ApiError("no", 403))
+    with pytest.raises(ApiError, match="no"):
+        list(side_by_side(sweep(store, HELD, SweepWindow(Period(0, 600)), 60) for store in stores))
