@@ -28,9 +28,9 @@ OF_METRICS = "--rule=unallocated-use,wrong-device,idle-holder,low-use,possibly-s
 class Recording:
     """One node. `changes` has, by minute, what happens to it then."""
 
-    def __init__(self, folder, now, count=1, first=-370):
-        self.node, self.first = Node(folder, cards(count), 1, interval=10, name="n", epoch=now + first * 60), first
-        self.reader, self.scrapes = self.node.start_reader(), {}
+    def __init__(self, folder, now, count=1, first=-370, replicas=1):
+        self.node = Node(folder, cards(count), replicas, interval=10, name="n", epoch=now + first * 60)
+        self.first, self.reader, self.scrapes = first, self.node.start_reader(), {}
 
     def stop(self):
         self.node.readers.clear()
@@ -234,6 +234,17 @@ def test_the_past_has_the_waste_that_has_ended_also_across_a_restart(request, st
     assert ago == pytest.approx({"woke": 21, "napped": 106, "low-ended": 50}, abs=12)
     assert len({each["id"] for each in result["findings"]}) == 5
     assert all(each["idle_seconds"] >= 3600 for each in result["findings"] if each["rule"] == "idle-holder")
+
+
+def test_a_sharer_that_did_well_only_since_a_restart_is_not_its_own_partner(now, tmp_path):
+    story, history = Recording(tmp_path, now, first=-200, replicas=4), History()
+    node, since_the_restart = story.node, story.busy((-60, LAST))
+    late = node.tenant("late", node.a, lambda elapsed: 0.02 + 0.08 * since_the_restart(elapsed))
+    steady = node.tenant("steady", node.a, 0.1)
+    for minute, text in story.play({-60: story.restart, -30: lambda: [*map(node.delete, (late, steady))]}).items():
+        history.scrape(text, now + minute * 60, instance="n")
+    with history.served(tmp_path) as url:
+        assert found(audit(url, "--since=3h", "--rule=low-use", "--low-use-for=2h")[1]) == {("low-use", "late")}
 
 
 def through_the_api(wasted, prometheus):
