@@ -9,7 +9,7 @@ from werkzeug.exceptions import HTTPException
 from webhook import review
 from webhook.advice import Adviser
 from webhook.given_up import GivenUpLookups
-from webhook.lean_flask import LeanFlask, WholeResponse
+from webhook.lean_flask import LeanFlask, WholeResponse, body_of
 from webhook.lookups import View, WouldWaitError
 from webhook.metrics import Metrics
 from webhook.mutation import Cluster, Settings, mutate
@@ -43,7 +43,7 @@ def create_app(
         if environ.get("CONTENT_TYPE") != _JSON and request.mimetype != _JSON:
             return refuse("the content type must be application/json", 415)
         try:
-            asked = review.parse(request.get_data())
+            asked = review.parse(body_of(environ))
         except review.BadReviewError as error:
             return refuse(str(error), 400)
         try:

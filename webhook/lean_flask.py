@@ -1,13 +1,15 @@
 """Flask without the work that one route, no cookies and no redirects do not need."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 from wsgiref.types import WSGIEnvironment
 
 from flask import Flask, Request, Response
 from flask.sessions import NullSession, SessionInterface
 from flask.typing import ResponseReturnValue
-from werkzeug.routing import MapAdapter
+from werkzeug.routing import Map, MapAdapter, Rule
+from werkzeug.wsgi import get_input_stream
 
 
 class _NoSessions(SessionInterface):
@@ -17,6 +19,19 @@ class _NoSessions(SessionInterface):
         return self._none
 
 
+class _Request(Request):
+    def close(self) -> None:
+        """Only a form's files need closing, and looking for them costs more than this check."""
+        if "files" in self.__dict__:
+            super().close()
+
+
+def body_of(environ: WSGIEnvironment) -> bytes:
+    """Our own server has read it whole and within its limit, so it needs none of Werkzeug's guards."""
+    stream = environ["wsgi.input"] if environ.get("wsgi.input_terminated") else get_input_stream(environ)
+    return stream.read()
+
+
 class WholeResponse(Response):
     """Of bytes, and with headers that need no mending."""
 
@@ -24,15 +39,30 @@ class WholeResponse(Response):
         return self.response, self.status, list(self.headers)  # type: ignore[return-value]
 
 
+class _Route(MapAdapter):
+    """Of one path and method. Its rule is looked up once, since Flask takes no new route after the first request."""
+
+    _found: tuple[Rule, Mapping[str, Any]] | None = None
+
+    def match(self, *place: Any, **options: Any) -> Any:
+        if place or options != {"return_rule": True}:
+            return super().match(*place, **options)
+        rule, values = self._found = self._found or super().match(return_rule=True)
+        return rule, dict(values)
+
+
+@lru_cache(maxsize=8)
+def _route(rules: Map, path: str, method: str) -> _Route:
+    return _Route(rules, "webhook", "/", "", "https", path, method)
+
+
 class LeanFlask(Flask):
     """For views that are not coroutines. It reads neither the host nor the query."""
 
-    session_interface = _NoSessions()
+    session_interface, request_class = _NoSessions(), _Request
 
     def create_url_adapter(self, request: Request | None) -> MapAdapter | None:
-        if request is None:
-            return None
-        return MapAdapter(self.url_map, "webhook", "/", "", "https", request.path, request.method)
+        return None if request is None else _route(self.url_map, request.path, request.method)
 
     def ensure_sync(self, func: Callable[..., Any]) -> Callable[..., Any]:
         return func
