@@ -11,8 +11,8 @@ from gpuledger.ledger.archive import day_file
 from gpuledger.ledger.archive.contents import describe
 from gpuledger.ledger.archive.folder import Folder
 from gpuledger.ledger.archive.layout import Partition
-from gpuledger.ledger.entries import HOUR, Entries
-from gpuledger.sources.period import DAY
+from gpuledger.ledger.entries import Entries
+from gpuledger.units import DAY, HOUR
 from tests.testbed.processes import BIN
 
 START, DAYS = 1_743_465_600, 30  # April 2025, in UTC

@@ -86,7 +86,7 @@ MOVES = {
     "gpuledger.usage.explain": Move("gpuledger.explain.jobs"),
     "gpuledger.usage.figures": Move("gpuledger.sources.figures"),
     "gpuledger.usage.fit": Move("gpuledger.report.slices", "gpuledger.report.fit"),
-    "gpuledger.usage.history": Move("gpuledger.ledger.counters", "gpuledger.sources.period"),
+    "gpuledger.usage.history": Move("gpuledger.ledger.counters", "gpuledger.sources.period", "gpuledger.units"),
     "gpuledger.usage.inventory": Move("gpuledger.cluster.listing", "gpuledger.cluster.inventory"),
     "gpuledger.usage.job_status": Move("gpuledger.cluster.job_status"),
     "gpuledger.usage.jobs": Move("gpuledger.views.jobs", "gpuledger.sources.figures"),

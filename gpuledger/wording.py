@@ -17,7 +17,7 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:g} {noun}{'s' * (count != 1)}"
+    return f"{count:,.10g} {noun}{'s' * (count != 1)}"
 
 
 def not_found(what: str, wanted: str, known: Iterable[str], where: str = "") -> GpuledgerError:

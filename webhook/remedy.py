@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from gpuledger.audit.findings import Thresholds
 from gpuledger.report.slices import BURST_HEADROOM, MEMORY_HEADROOM, bursting_fit
+from gpuledger.units import GIB
 from gpuledger.workloads.jobs import Job
 from gpuledger.workloads.nodes import GpuNode
 from gpuledger.workloads.sharing import WHOLE_GPU, Sharing
 from webhook.earlier_runs import EarlierRun, Kin
 
 _MOST_RUNS = 5
-_GIB = 1024**3
 _ROUNDING = 1.01  # a GPUUsage has shares to three digits
 _NO_SMALLER_REQUEST = "see what keeps its GPU waiting"
 
@@ -127,6 +127,6 @@ def advice_for(job: Job, kin: Kin, replicas: Collection[OfferedReplica] | None) 
     busy = sum(run.work_hours for run in measured) / sum(run.known_hours for run in measured)
     figures = f"{busy:.0%} busy" if busy >= 0.01 or not busy else "under 1% busy"
     if all(run.memory is not None for run in measured):
-        figures += f" with {math.ceil(max(run.memory or 0 for run in measured) / _GIB)} GiB at most"
+        figures += f" with {math.ceil(max(run.memory or 0 for run in measured) / GIB)} GiB at most"
     has_gaps = runs[: len(measured)] != measured
     return f"{_subject(kin, len(measured), has_gaps)} {figures}; {_remedy(wish, runs, replicas)}"

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpuledger.schema import PROBLEMS, Problem
-from gpuledger.sources.period import HOUR
 from gpuledger.sources.sightings import MINUTE, SIDECARS_ONLY, STALLED, MinuteRun, Sightings, Silence
+from gpuledger.units import HOUR
 
 NOT_SCRAPED, READER_DOWN, NO_READER, NO_DATA = "not scraped", "reader down", "no reader", "no data"
 ANY_NODE = ""

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 
 from gpuledger.audit.findings import Wording
 from gpuledger.sources.figures import Use
+from gpuledger.units import GIB
 
 END_IT = "find the process with nvidia-smi on the node, and end it"
 
 
 def gib(size: float) -> str:
-    return f"{size / 1024**3:.1f} GiB"
+    return f"{size / GIB:.1f} GiB"
 
 
 def short(uuid: str) -> str:

@@ -14,10 +14,11 @@ from gpuledger.audit.waste_rules import IDLE_HOLDER
 from gpuledger.schema import Allocator
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.rests import Rest, RestReader, Seat, rest_step, seat_of
 from gpuledger.sources.snapshot import Snapshot, Uncounted, holding_of
+from gpuledger.units import DAY
 from gpuledger.workloads.sharing import Sharing
 
 

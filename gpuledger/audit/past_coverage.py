@@ -13,9 +13,9 @@ from gpuledger.audit.unread_requests import UnreadPod, unread_pods
 from gpuledger.ledger.spans import Span, outside, united
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
-from gpuledger.sources.period import HOUR
 from gpuledger.sources.sightings import SIDECARS_ONLY
 from gpuledger.sources.snapshot import Snapshot
+from gpuledger.units import HOUR
 
 
 @dataclass

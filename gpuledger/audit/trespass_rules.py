@@ -30,6 +30,7 @@ from gpuledger.schema import Allocator
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Use
 from gpuledger.sources.snapshot import Snapshot
+from gpuledger.units import GIB
 
 _NO_ALLOCATOR = f'allocator="{Allocator.UNKNOWN}"'
 _ENGINES = (Metric.MEAN_UTILIZATION, Metric.ENCODER, Metric.DECODER)
@@ -184,7 +185,7 @@ def stranded_memory(snapshot: Snapshot, limits: Thresholds) -> Iterator[Observat
     for card in snapshot.cards:
         key = (card.node, card.uuid)
         lost = (card.unheld_memory or 0) - sum(use.memory or 0 for use in trespassing.get(key, ()))
-        if lost < limits.stranded_gib * 1024**3:
+        if lost < limits.stranded_gib * GIB:
             continue
         of_total = f" of {gib(card.memory_total)}" if card.memory_total else ""
         evidence = f"{gib(lost)}{of_total} on {short(card.uuid)} belongs to no holder, and no holder can use it"

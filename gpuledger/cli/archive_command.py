@@ -14,10 +14,7 @@ from gpuledger.ledger.combined import read_combined
 from gpuledger.ledger.request import Clusters
 from gpuledger.sources.choice import SourceChoice
 from gpuledger.sources.session import Session
-
-
-def _counted(count: int, what: str) -> str:
-    return f"{count:,} {what}{'' if count == 1 else 's'}"
+from gpuledger.wording import counted
 
 
 def run(target: TargetFlags, location: str, given_since: str | None, names: ConventionFlags) -> int:
@@ -41,7 +38,7 @@ def run(target: TargetFlags, location: str, given_since: str | None, names: Conv
     for event in catch_up.run():
         if isinstance(event, Written):
             written += 1
-            cells = (date_of(event.day), event.cluster, f"{_counted(event.node_hours, 'node-hour')} written")
+            cells = (date_of(event.day), event.cluster, f"{counted(event.node_hours, 'node-hour')} written")
             output.show_blocks(["  ".join(filter(None, cells))])
         elif isinstance(event, str):
             notes.append(event)
@@ -52,6 +49,6 @@ def run(target: TargetFlags, location: str, given_since: str | None, names: Conv
         output.note(note)
     if not failures:
         until = time.strftime("%Y-%m-%d %H:%M", time.gmtime(catch_up.settled))
-        done = f"Wrote {_counted(written, 'file')}" if written else "There is nothing to add"
+        done = f"Wrote {counted(written, 'file')}" if written else "There is nothing to add"
         output.show_blocks([f"{done} to {storage.name}, for the hours up to {until} UTC."])
     return 1 if failures else 0

@@ -1,6 +1,5 @@
 """What `top` and `why` have in common: their session, their jobs' receipts, and showing a page once or repeatedly."""
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +8,6 @@ from gpuledger.cli.flags import ConventionFlags, TargetFlags, ViewFlags, checked
 from gpuledger.cli.render import output
 from gpuledger.cli.render.output import Page
 from gpuledger.cli.render.source_lines import with_sources
-from gpuledger.cluster import cache
 from gpuledger.cluster.arena_config import ArenaConfig
 from gpuledger.durations import parse_moment
 from gpuledger.errors import GpuledgerError
@@ -34,7 +32,6 @@ class Viewing:
         arena = None if target.context else self._arena
         self.session = Session(target, names, at, arena=arena, watches=view.refresh)
         self.is_live = view.refresh and output.is_for_a_person(view.output)
-        logging.getLogger(cache.__name__).disabled = view.refresh  # a watch that fails gives way to a list
 
     def notes(self, found: Present) -> list[str]:
         partial = (f"Figures may be missing: {each}" for each in self.session.take_warnings())

@@ -72,6 +72,7 @@ class WatchCache(Generic[T]):
         on_change: Callable[[], None] = lambda: None,
         on_replace: Callable[[T | None, T | None], None] = lambda before, after: None,
         watch_for: int = 300,
+        warns: bool = True,
     ) -> None:
         """`on_replace` gets what was kept of an object and what is now, so that an index can follow."""
         self.kind, self.reduce, self.metadata_only = kind, reduce, metadata_only
@@ -81,7 +82,7 @@ class WatchCache(Generic[T]):
         self.has_listed = False
         self.error: ApiError | None = None  # until it has caught up again. `state` overlooks one that passes at once
         self._client, self._namespace, self._on_change, self._watch_for = client, namespace, on_change, watch_for
-        self._on_replace = on_replace
+        self._on_replace, self._warns = on_replace, warns
         self._selectors = {"fields": fields, "labels": labels}
         self._items: dict[Key, T] = {}
         self._version, self._failures = "", 0
@@ -189,7 +190,7 @@ class WatchCache(Generic[T]):
                 self._failures = 0
 
     def _enter(self, state: State, error: ApiError | None = None) -> None:
-        if state is not self.state and state in (State.FORBIDDEN, State.FAILING):
+        if self._warns and state is not self.state and state in (State.FORBIDDEN, State.FAILING):
             log.warning("cannot watch %s: %s", self.kind, error)
         self.error, self.state = error, state
         self.settled.set()

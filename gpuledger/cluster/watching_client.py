@@ -34,7 +34,14 @@ class WatchingClient(Client):
         with self._lock:
             if question not in self._caches:
                 self._caches[question] = WatchCache(
-                    self, kind, _packed, namespace=namespace, fields=fields, labels=labels, watch_for=BRIEF_WATCH
+                    self,
+                    kind,
+                    _packed,
+                    namespace=namespace,
+                    fields=fields,
+                    labels=labels,
+                    watch_for=BRIEF_WATCH,
+                    warns=False,  # a watch that fails gives way to a list
                 ).start()
             return self._caches[question]
 

@@ -9,9 +9,9 @@ from gpuledger.controller.counting.jobs import hours_of
 from gpuledger.controller.counting.marks import Checkpoint
 from gpuledger.controller.usage import OF_A_NODE, JobPhase, Usage, UsageStatus
 from gpuledger.sources.figures import CardUse, Use
+from gpuledger.units import HOUR
 from gpuledger.views.jobs import JobRow
 
-_HOUR = 3600.0
 _PHASES = {
     job_status.PENDING: JobPhase.PENDING,
     job_status.RUNNING: JobPhase.RUNNING,
@@ -90,7 +90,7 @@ def _hours(checkpoint: Checkpoint, is_missed: bool) -> _Fields:
     is_use_known = has_nothing or seconds.busy > 0 or seconds.held - seconds.unknown > 1e-3
 
     def hours(amount: float, *, is_known: bool) -> float | None:
-        return round(amount / _HOUR, 4) if is_known else None
+        return round(amount / HOUR, 4) if is_known else None
 
     return {
         "held_hours": hours(seconds.held, is_known=has_nothing or seconds.held > 0),
@@ -149,7 +149,7 @@ def figures_after(
 def has_expired(usage: Usage, now: float, keep_for: float) -> bool:
     status = usage.status
     # The cap on reclaiming is counted from these.
-    was_just_stopped = status.reclaim and status.reclaim.acted_at and now - status.reclaim.acted_at < _HOUR
+    was_just_stopped = status.reclaim and status.reclaim.acted_at and now - status.reclaim.acted_at < HOUR
     if status.findings or status.notices or was_just_stopped:
         return False
     if usage.job.kind == OF_A_NODE:

@@ -9,8 +9,9 @@ from gpuledger.ledger.dcgm.tracks import MEAN, Tracks
 from gpuledger.ledger.entries import Entries, EntryKind
 from gpuledger.sources.dcgm.fields import Field
 from gpuledger.sources.figures import Labels
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import DAY
 from gpuledger.workloads.sharing import Sharing
 
 _COLUMNS = {Field.TENSOR: "tensor_active", Field.SM: "sm_active"}

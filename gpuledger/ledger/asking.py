@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuledger.ledger.arrays import Floats, Indexes
-from gpuledger.ledger.entries import HOUR
 from gpuledger.schema import PREFIX
 from gpuledger.sources.promql import Matrix, QueryStore, matchers, one_of
+from gpuledger.units import HOUR
 
 LAST = "last_over_time({selector}[{seconds}s])"
 LEAST = "min_over_time({selector}[{seconds}s])"

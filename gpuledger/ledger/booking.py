@@ -7,7 +7,7 @@ import numpy as np
 from gpuledger.ledger.arrays import Floats, Indexes, Numbering, greatest, joined
 from gpuledger.ledger.asking import Points
 from gpuledger.ledger.cards import CardId, CardTime
-from gpuledger.ledger.entries import HOUR, EntryKind
+from gpuledger.ledger.entries import EntryKind
 from gpuledger.ledger.posting import Books, Holdings, shares_of
 from gpuledger.ledger.queues import reconcile
 from gpuledger.ledger.readings import CONTAINER_COUNTERS, QUEUE_COUNTERS
@@ -15,7 +15,8 @@ from gpuledger.ledger.request import REACH
 from gpuledger.ledger.rises import Family, Rises, StoredCounter
 from gpuledger.ledger.statements import Timeline
 from gpuledger.schema import CARD_LABELS, QUEUE_LABELS, SERIES_LABELS
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import DAY, HOUR
 from gpuledger.workloads.sharing import Sharing
 
 _UUID, _SHARING, _MIG = map(SERIES_LABELS.index, ("gpu_uuid", "sharing", "mig_profile"))

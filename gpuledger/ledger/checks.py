@@ -8,9 +8,9 @@ from gpuledger.durations import format_moment
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.arrays import Flags, Floats, Indexes, totals
 from gpuledger.ledger.booking import Booking
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.rises import HELD, SLACK
 from gpuledger.sources.period import LATE_DATA, Period
+from gpuledger.units import HOUR
 
 _DRIFT = 0.001  # of two clocks
 _TOO_MANY = "has more hours than its cards existed for"

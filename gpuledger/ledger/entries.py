@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from gpuledger.ledger.arrays import Numbering
 from gpuledger.sources.choice import SourceKind
-from gpuledger.sources.period import HOUR as HOUR
 
 _Key = TypeVar("_Key")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuledger.ledger.arrays import Flags, Floats, Indexes, Numbering, Pieces, greatest, joined, known_totals, parted
 from gpuledger.ledger.cards import CardId
-from gpuledger.ledger.entries import HOUR, Entries, EntryBasis, EntryKind, Texts
+from gpuledger.ledger.entries import Entries, EntryBasis, EntryKind, Texts
 from gpuledger.ledger.posting import NOBODY, Postings
 from gpuledger.ledger.readings import Gauges
 from gpuledger.ledger.rises import Family
@@ -16,6 +16,7 @@ from gpuledger.ledger.statements import Timeline
 from gpuledger.ledger.traits import CardTraits, HourlyGauge, Teams
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import LATE_DATA, Period
+from gpuledger.units import HOUR
 
 _FIGURES = ("held_seconds", "busy_seconds", "idle_seconds", "unknown_seconds", "energy_joules")
 _BASES = (EntryBasis.MEASURED, EntryBasis.ESTIMATED, EntryBasis.SPREAD)  # an entry has the last that applies

@@ -8,12 +8,13 @@ import numpy as np
 
 from gpuledger.ledger.arrays import Floats, cut, ratio
 from gpuledger.ledger.cards import Run
-from gpuledger.ledger.entries import HOUR, EntryKind
+from gpuledger.ledger.entries import EntryKind
 from gpuledger.ledger.posting import NOBODY, Books, Postings, figures_of
 from gpuledger.ledger.request import REACH
 from gpuledger.ledger.rises import HELD
 from gpuledger.ledger.statements import Timeline
 from gpuledger.sources.period import LATE_DATA, Period
+from gpuledger.units import HOUR
 
 _EDGE = 1.0  # a container that holds this near to the end of a run holds at its end
 _FIRST_ROUNDS = 30.0  # in which a new reader learns the node's holdings

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from gpuledger.ledger.entries import HOUR, OF_DCGM, OF_READER, OF_SIDECAR, Entries, EntryKind
+from gpuledger.ledger.entries import OF_DCGM, OF_READER, OF_SIDECAR, Entries, EntryKind
 from gpuledger.ledger.runs import runs_of
 from gpuledger.ledger.spans import TOUCHING, Claimed, Span, outside
 from gpuledger.sources.period import LATE_DATA
+from gpuledger.units import HOUR
 
 # Two sources are never scraped at the same instant. Less time than this beside a node reader's is not another's.
 _SLIVER = LATE_DATA / 2

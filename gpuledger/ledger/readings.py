@@ -1,9 +1,10 @@
 """What the ledger reads of some nodes. Pure: the store is passed in."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from gpuledger.ledger.ahead import one_ahead
 from gpuledger.ledger.asking import LAST, MOST, P95, RAW, Grid, Points, Question, Scope, ask
 from gpuledger.ledger.request import Detail
 from gpuledger.ledger.rises import StoredCounter
@@ -81,15 +82,10 @@ def read_ahead(
     store: QueryStore, survey: Survey, batches: Sequence[Batch], metrics: Sequence[Metric], detail: Detail
 ) -> Iterator[tuple[list[StoredCounter], Gauges]]:
     """The store answers for the next batch while this one is booked."""
-    with ThreadPoolExecutor(2) as pool:
 
-        def begin(batch: Batch) -> tuple[Future[list[StoredCounter]], Future[Gauges]]:
-            counters = pool.submit(read_counters, store, survey, batch.scope, batch.grid, metrics)
-            return counters, pool.submit(read_gauges, store, batch.scope, batch.grid, detail)
+    def read(batch: Batch) -> tuple[list[StoredCounter], Gauges]:
+        with ThreadPoolExecutor(1) as pool:
+            gauges = pool.submit(read_gauges, store, batch.scope, batch.grid, detail)
+            return read_counters(store, survey, batch.scope, batch.grid, metrics), gauges.result()
 
-        coming = map(begin, batches)
-        current = next(coming, None)
-        while current:
-            read = current[0].result(), current[1].result()
-            current = next(coming, None)
-            yield read
+    return one_ahead(read, batches)

@@ -3,7 +3,7 @@
 from enum import Flag, auto
 from typing import NamedTuple
 
-from gpuledger.sources.period import DAY
+from gpuledger.units import DAY
 
 # How far outside a period the ledger looks for a node's last statement, or its next. So a scrape can add to the entries
 # of this long before or after it.

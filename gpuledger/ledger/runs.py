@@ -6,14 +6,14 @@ from gpuledger.ledger.entries import Entries
 from gpuledger.ledger.spans import Span
 
 
-def runs_query(where: str, by: str, gap: float, figures: str = "") -> str:
-    """A query of `by`, start, end and figures, for each run of entries."""
+def runs_query(where: str, by: str, gap: float, figures: str = "", rows: str = "entries") -> str:
+    """A query of `by`, start, end and figures, for each run of `rows`."""
     return f"""
         WITH marked AS (
             SELECT *, start_time > {gap} + max(end_time) OVER (
                 PARTITION BY {by} ORDER BY start_time, end_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
             ) AS is_new
-            FROM entries WHERE {where}
+            FROM {rows} WHERE {where}
         ), numbered AS (
             SELECT *, count(*) FILTER (is_new) OVER (PARTITION BY {by} ORDER BY start_time) AS run FROM marked
         )

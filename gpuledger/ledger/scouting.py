@@ -8,12 +8,12 @@ import numpy as np
 
 from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.asking import LAST, LEAST, Grid, Points, Scope, ask, batches, hour_before
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.request import REACH, Clusters
 from gpuledger.ledger.statements import Life, Timeline, lives_of
 from gpuledger.ledger.survey import Survey
 from gpuledger.sources.period import ROUND_TIME, Period
 from gpuledger.sources.promql import QueryStore, check_label
+from gpuledger.units import HOUR
 from gpuledger.wording import some
 
 SETTLED = 2  # seconds after which a scrape is stored, so that no two queries disagree on it

@@ -8,8 +8,9 @@ from gpuledger.metrics import Metric
 from gpuledger.schema import SIDECAR_PREFIX
 from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE
-from gpuledger.sources.period import HOUR, ROUND_TIME, Period
+from gpuledger.sources.period import ROUND_TIME, Period
 from gpuledger.sources.promql import QueryStore, matchers
+from gpuledger.units import HOUR
 
 _SIGNS = {
     SourceKind.READER: (ROUND_TIME,),

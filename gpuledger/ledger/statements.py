@@ -14,10 +14,10 @@ import numpy as np
 from gpuledger.ledger.arrays import Flags, Floats, Indexes, Numbering, positions
 from gpuledger.ledger.asking import hour_before
 from gpuledger.ledger.dating import dated
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.survey import SAME_LIFE, Sighting
 from gpuledger.ledger.targets import NodeId, Targets
 from gpuledger.sources.period import LATE_DATA
+from gpuledger.units import HOUR
 
 _SAME_ROUND = 0.05
 _REPLICA_SKEW = 120.0

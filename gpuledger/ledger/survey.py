@@ -19,11 +19,11 @@ from gpuledger.ledger.asking import (
     batches,
     hour_before,
 )
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.targets import NodeId, Targets
 from gpuledger.schema import PREFIX, SIDECAR_PREFIX
 from gpuledger.sources.period import ROUND_TIME, START_TIME
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import HOUR
 
 SAME_LIFE = 1.0  # seconds. VictoriaMetrics keeps 12 digits, so one start time can come back as two
 _TOGETHER = 15.0  # first scrapes this close make one statement, in case one of their jobs drops some series

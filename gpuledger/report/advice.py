@@ -7,14 +7,13 @@ from enum import StrEnum
 from itertools import takewhile
 from typing import NamedTuple
 
-from gpuledger.ledger.entries import HOUR
 from gpuledger.report.evidence import Answerable, caveats
 from gpuledger.report.fit import Fit
 from gpuledger.report.job_hours import JobHour, RunningJob
 from gpuledger.sources.choice import SourceKind
+from gpuledger.units import GIB, HOUR
 
 MOST_ACTIONS = 10
-_GIB = 1024**3
 _LEAST_SEEN = 0.75  # of the time that a claim is about
 _NEVER_USED_FOR = HOUR
 _ABANDONED_FOR = 72 * HOUR  # more than a weekend
@@ -73,7 +72,7 @@ def _release(job: RunningJob) -> Action | None:
         evidence = f"Last used on {last_used:%a %d %b}: no work in {measured} since."
     elif job.peak_memory:
         evidence = (
-            f"Never used in this period: no work in {measured}, with up to {job.peak_memory / _GIB:.1f} GiB loaded."
+            f"Never used in this period: no work in {measured}, with up to {job.peak_memory / GIB:.1f} GiB loaded."
         )
     else:
         evidence = f"Never used in this period: no work in {measured}."
@@ -140,7 +139,7 @@ def _slice(fit: Fit) -> Action | None:
         if fit.bursts
         else f"At most {fit.busy_p95:.0%} busy for 95% of the time"
     )
-    evidence = f"{busy}, with at most {(fit.memory_peak or 0) / _GIB:.1f} GiB."
+    evidence = f"{busy}, with at most {(fit.memory_peak or 0) / GIB:.1f} GiB."
     advice = f"Move to a slice: {fit.candidate.name}"
     if fit.has_ended:
         advice = f"Move the next runs to a slice: {fit.candidate.name}"

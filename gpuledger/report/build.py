@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from gpuledger.ledger.entries import HOUR, Entries, EntryKind
+from gpuledger.ledger.entries import Entries, EntryKind
 from gpuledger.ledger.request import Detail
 from gpuledger.ledger.stored import read_entries
 from gpuledger.report.costs import OF_JOBS, Cost, costs_of, price_notes
@@ -21,6 +21,7 @@ from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Labels, total
 from gpuledger.sources.period import Period, retention_remark
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import HOUR
 
 _CANNOT_SPREAD = (
     "--spread-unallocated cannot be applied, and nothing was spread: "

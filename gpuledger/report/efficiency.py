@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import Entries
 from gpuledger.report.evidence import JOB, SOURCE_BITS, Answerable, job_title, latest, sources_in, uses
 from gpuledger.report.fit import LEAST_HOURS
 from gpuledger.sources.choice import SourceKind
+from gpuledger.units import HOUR
 
 MOST_PROFILED = 300
 _LEAST_SECONDS = 600  # fewer samples say little

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from gpuledger.ledger.entries import HOUR, TEXTS, Entries, EntryKind
+from gpuledger.ledger.entries import TEXTS, Entries, EntryKind
 from gpuledger.ledger.stored import read_entries
 from gpuledger.report.evidence import Answerable, Horizon, job_title, sources_in
 from gpuledger.report.sizing import Bar, sized_jobs
@@ -14,8 +14,9 @@ from gpuledger.report.tariff import Tariff
 from gpuledger.report.worth import priced
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Labels
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import DAY, HOUR
 
 LEAST_COVERAGE = 0.9
 LEAST_HOURS = 0.5

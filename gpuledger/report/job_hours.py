@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import NamedTuple
 
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import Entries
 from gpuledger.report.evidence import (
     IS_FIGURELESS,
     JOB,
@@ -17,6 +17,7 @@ from gpuledger.report.evidence import (
 )
 from gpuledger.report.partners import keep_partners_work, uses_with_partners
 from gpuledger.sources.choice import SourceKind
+from gpuledger.units import HOUR
 
 # Ten actions are shown, and none saves more than its job's unused hours cost. So only the jobs with the most of those
 # leave the database.

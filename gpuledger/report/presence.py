@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpuledger.ledger.entries import HOUR, Entries, Times, widest
+from gpuledger.ledger.entries import Entries, Times, widest
+from gpuledger.ledger.runs import runs_query
 from gpuledger.report.coverage import Cause, Coverage, Gap, Stay
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import LATE_DATA, Period
+from gpuledger.units import HOUR
 
 _TOUCHING = 1  # seconds; times that are this near are the same
 _OF_NO_JOB = "('missing', 'unobserved', 'shared', 'unwatched')"
@@ -29,18 +31,11 @@ WITH of_cards AS (
 ), of_nodes AS (
     SELECT cause, cluster, node, start_time, end_time, sum(seconds) AS total, max(seconds) AS longest
     FROM of_cards GROUP BY ALL
-), marked AS (
-    SELECT *, coalesce(start_time > max(end_time) OVER earlier + {_TOUCHING}, true) AS is_first FROM of_nodes
-    WINDOW earlier AS (
-        PARTITION BY cause, cluster, node ORDER BY start_time, end_time ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-    )
-), numbered AS (
-    SELECT *, count_if(is_first) OVER (PARTITION BY cause, cluster, node ORDER BY start_time, end_time) AS number
-    FROM marked
+), runs (cause, cluster, node, since, until, total, longest) AS (
+    {runs_query("true", "cause, cluster, node", _TOUCHING, ", sum(total), sum(longest)", "of_nodes")}
 )
-SELECT cause, cluster, node, min(start_time) AS since, max(end_time) AS until, coalesce(sum(total), 0)
-FROM numbered GROUP BY cause, cluster, node, number
-HAVING cause NOT IN ('unobserved', 'shared') OR least(sum(longest), until - since) > {LATE_DATA}
+SELECT cause, cluster, node, since, until, coalesce(total, 0) FROM runs
+WHERE cause NOT IN ('unobserved', 'shared') OR least(longest, until - since) > {LATE_DATA}
 ORDER BY since, cluster, node, cause
 """
 

@@ -6,11 +6,12 @@ of a few days at a time, or of the few rows that are left at the end.
 
 from typing import Any, NamedTuple
 
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import Entries
 from gpuledger.report.evidence import JOB, SOURCE_BITS, Horizon, latest
 from gpuledger.report.partners import keep_partners_work, uses_with_partners
 from gpuledger.report.slices import limits
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import DAY, HOUR
 
 _ENTRIES_AT_ONCE = 1_000_000
 _LEAST_MEASURED = 0.5  # of the held time. A gap in the scrapes hides the peaks

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from gpuledger.units import GIB
 from gpuledger.workloads.sharing import mig_fraction
 
-_GIB = 1024**3
 MEMORY_HEADROOM = 1.2
 BURST_HEADROOM = 2  # sharers that burst wait for each other, so together they should leave half the card's time
 _REPLICAS = (8, 4, 2)
@@ -38,7 +38,7 @@ def _replicas(card_memory: float) -> list[_Part]:
 def _parts(model: str, card_memory: float) -> list[_Part]:
     """The largest is the last."""
     words = model.replace("-", " ").split()
-    profiles = next((each for name, gib, each in _MIG_PROFILES if name in words and card_memory >= gib * _GIB), ())
+    profiles = next((each for name, gib, each in _MIG_PROFILES if name in words and card_memory >= gib * GIB), ())
     instances = [_Part(f"mig-{each}", mig_fraction(each, model) or 1, int(each[3:-2]) * 1e9) for each in profiles]
     return instances or _replicas(card_memory)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from gpuledger.ledger.entries import HOUR, Entries, EntryKind
+from gpuledger.ledger.entries import Entries, EntryKind
 from gpuledger.report.advice import Action, best_actions
 from gpuledger.report.evidence import IN_NAMESPACE, IS_FIGURELESS
 from gpuledger.report.fit import fits_of
@@ -12,6 +12,7 @@ from gpuledger.report.tariff import Tariff
 from gpuledger.report.worth import priced
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 from gpuledger.workloads.frameworks import PLACEHOLDER
 
 _COMPARABLE = 0.95  # of a period must be seen, for its total to be compared with another's

@@ -8,12 +8,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gpuledger.cluster.queues import QueueId
-from gpuledger.ledger.entries import HOUR, TEXTS, Entries, EntryKind
+from gpuledger.ledger.entries import TEXTS, Entries, EntryKind
 from gpuledger.report.namesakes import QUEUE_NAMESPACE, queue_titles
 from gpuledger.report.presence import Presence
 from gpuledger.report.terms import PLACES, ChargeBasis, Terms
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 
 _KWH = 3.6e6
 # Held time whose use is not known is charged as held.

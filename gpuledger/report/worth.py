@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import Entries
 from gpuledger.report.tariff import Tariff
+from gpuledger.units import HOUR
 
 # Hours of one era have the same prices. It is the moments from which they count, each with its part of the hour.
 _Era = tuple[tuple[float, float], ...]

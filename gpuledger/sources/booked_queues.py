@@ -7,9 +7,9 @@ from gpuledger.cluster.applications import Applicant
 from gpuledger.cluster.queues import ROOT, is_under
 from gpuledger.metrics import Metric
 from gpuledger.sources.figures import Labels, Sample, Source
-from gpuledger.sources.period import DAY, HOUR
 from gpuledger.sources.prometheus import Prometheus
 from gpuledger.sources.promql import matchers, one_of
+from gpuledger.units import DAY, HOUR
 from gpuledger.workloads import yunikorn
 
 _JOB = ("namespace", "job_kind", "job_name")

@@ -8,11 +8,12 @@ from itertools import repeat
 from gpuledger.metrics import Metric
 from gpuledger.sources.figures import Labels, Use, read_uses
 from gpuledger.sources.lives import COUNTS, OF_A_LIFE, read_lives
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore, Series
 from gpuledger.sources.snapshot import Snapshot, holding_of
 from gpuledger.sources.stored_figures import StoredFigures, as_figure, by_moment, target_of, together
 from gpuledger.sources.sweeps import SweepWindow, in_parts, on_steps, side_by_side, sweep
+from gpuledger.units import DAY
 
 _FIGURES = (*COUNTS, *OF_A_LIFE, Metric.INFO, Metric.PROCESSES, Metric.MEAN_UTILIZATION)
 _LONGEST = DAY // 4  # for a query that reads a dozen series of every holder

@@ -7,11 +7,12 @@ from itertools import pairwise
 
 from gpuledger.metrics import Metric
 from gpuledger.sources.figures import Source, Use, read_uses
-from gpuledger.sources.period import DAY, START_TIME, Period
+from gpuledger.sources.period import START_TIME, Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.snapshot import Count, ReaderLife, holding_of
 from gpuledger.sources.stored_figures import as_figure, by_moment, together
 from gpuledger.sources.sweeps import Suspect, SweepWindow, hourly, side_by_side, sweep, windows
+from gpuledger.units import DAY
 
 REMEMBERED = 7 * DAY  # a life that ended longer ago is not looked for
 _STEP = 60

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from gpuledger.sources.figures import read_cards, read_uses
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.snapshot import Snapshot
+from gpuledger.units import DAY
 
 RANK = ("pod_uid", "container", "gpu_uuid")  # the labels of each of a snapshot's `stalled`
 

@@ -7,8 +7,8 @@ from gpuledger.durations import format_moment
 from gpuledger.errors import GpuledgerError
 from gpuledger.metrics import Metric
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import DAY
 
-HOUR, DAY = 3600, 86400
 LOOKBACK = 6 * 3600  # how long before a period its opening values are looked for
 LATE_DATA = 600  # data that begins or ends this far inside a period is remarked on
 START_TIME = Metric.READER_START_TIME.series

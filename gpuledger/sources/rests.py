@@ -9,9 +9,10 @@ from gpuledger.sources.dcgm.fields import BUSY_FIELDS, VIDEO_FIELDS, Field, Spel
 from gpuledger.sources.dcgm.kube_state import at_least
 from gpuledger.sources.dcgm.labels import UUID_LABELS, Exporters, device_of
 from gpuledger.sources.figures import Labels, Use
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore, Series, matchers
 from gpuledger.sources.sweeps import SweepWindow, on_steps, sweep
+from gpuledger.units import DAY
 
 _AT_ONCE = 4
 _STEPS = (15, 30, 60, 120, 300, 600, 900)

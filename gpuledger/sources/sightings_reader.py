@@ -6,10 +6,11 @@ from collections.abc import Collection
 from gpuledger.metrics import Metric
 from gpuledger.schema import SIDECAR_PREFIX
 from gpuledger.sources.lives import life_ends
-from gpuledger.sources.period import DAY, HOUR, START_TIME, Period
+from gpuledger.sources.period import START_TIME, Period
 from gpuledger.sources.promql import QueryStore
 from gpuledger.sources.sightings import MINUTE, SIDECARS_ONLY, STALLED, STALLED_AFTER, MinuteRun, Sightings, extend
 from gpuledger.sources.sweeps import Suspect, SweepWindow, hourly, on_steps, sweep
+from gpuledger.units import DAY, HOUR
 
 _A_MINUTE = f"{MINUTE * 1000 - 1}ms"  # Prometheus 2 takes both ends of a range
 

@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 from gpuledger.cluster.errors import ApiError
 from gpuledger.metrics import labels_of
 from gpuledger.schema import PREFIX
-from gpuledger.sources.period import DAY, HOUR, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore, Series, one_of
 from gpuledger.sources.selectors import with_matcher
+from gpuledger.units import DAY, HOUR
 
 _MOST_STEPS = 10_000  # Prometheus allows 11,000
 # With 8 holders on a node and 20 selectors in a query, this is 19 million of the 50 million samples that it allows.

@@ -13,6 +13,7 @@ from gpuledger.schema import Allocator
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import CardUse, Use
 from gpuledger.sources.snapshot import Snapshot
+from gpuledger.units import GIB
 from gpuledger.views.jobs import JobRow
 from gpuledger.why.reasons import JobCause, JobReason, Reasoning, place_of
 from gpuledger.wording import counted, first_of, some
@@ -23,7 +24,6 @@ _BEHIND = 0.6  # of its peers' median
 _PEERS_AT_WORK = 0.5  # of what they hold
 _MEMORY_FULL = 0.95
 _RESTING = 60.0  # seconds
-_GIB = 1024**3
 # Their work is not that of a rank.
 _OTHER_ROLES = ("ps", "evaluator", "launcher", "driver", "scheduler", "submitter")
 _SERVING_KINDS = ("Deployment", "DaemonSet", "ReplicaSet", "InferenceService", "Rollout")
@@ -118,8 +118,8 @@ def _memory(seen: _Holdings) -> Iterator[JobReason]:
         if used and size and used >= size * _MEMORY_FULL:
             own = None if None in parts else sum(filter(None, parts))
             is_others = own is not None and own < used * _MEMORY_FULL
-            says = f"The memory of {title} is nearly full: {used / _GIB:.1f} of {size / _GIB:.1f} GiB"
-            says += f", of which this job has {(own or 0) / _GIB:.1f}." if is_others else "."
+            says = f"The memory of {title} is nearly full: {used / GIB:.1f} of {size / GIB:.1f} GiB"
+            says += f", of which this job has {(own or 0) / GIB:.1f}." if is_others else "."
             step = "use smaller batches, unless its framework takes all memory at the start, as TensorFlow and JAX do"
             evidence = {**place_of(use), "usedBytes": used, "totalBytes": size, "ownBytes": own}
             yield JobReason(JobCause.MEMORY, says, "move it to a card of its own" if is_others else step, evidence)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from enum import StrEnum
 
+from gpuledger.units import GIB
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.quantity import parse_quantity
 
@@ -101,7 +102,7 @@ def mig_share(profile: str, model: str, card_memory: float | None = None) -> flo
         return compute
     slices, gigabytes = int(parts[2]), int(parts[3])
     if card_memory:
-        eighths = min(round(8 * gigabytes * 1024**3 / card_memory), 8)
+        eighths = min(round(8 * gigabytes * GIB / card_memory), 8)
     else:
         is_double = slices == 1 and gigabytes in DOUBLE_MEMORY and re.search(DOUBLE_MEMORY[gigabytes], model)
         eighths = slices + 1 if is_double or slices == 3 else slices

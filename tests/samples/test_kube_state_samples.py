@@ -6,8 +6,9 @@ from pathlib import Path
 
 from gpuledger.cluster.http import Endpoint
 from gpuledger.sources.dcgm.kube_state import read_kube_state
-from gpuledger.sources.period import HOUR, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.prometheus import Prometheus
+from gpuledger.units import HOUR
 from tests.testbed.prometheus import History
 
 JOBS = {

@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime
 
-from gpuledger.ledger.entries import HOUR, Entry
+from gpuledger.ledger.entries import Entry
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 
 GIB = 1024**3
 EPOCH = int(datetime(2025, 3, 3, tzinfo=UTC).timestamp())

@@ -9,12 +9,13 @@ from gpuledger.errors import GpuledgerError
 from gpuledger.ledger.archive.catch_up import SETTLING, CatchUp, Written
 from gpuledger.ledger.archive.files import Archive
 from gpuledger.ledger.archive.storage import storage_at
-from gpuledger.ledger.entries import HOUR, Entries, Entry
+from gpuledger.ledger.entries import Entries, Entry
 from gpuledger.ledger.gather import gather
 from gpuledger.ledger.request import Clusters
 from gpuledger.sources.choice import SourceChoice
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import Matrix, Series
+from gpuledger.units import DAY, HOUR
 from tests.testbed.processes import ROOT
 
 START = 1_740_960_000  # 2025-03-03, midnight in UTC

@@ -1,10 +1,11 @@
 """Entries worked out on paper, and reports of them. Times are hours since EPOCH."""
 
 from gpuledger.cli.render.report_data import report_data
-from gpuledger.ledger.entries import HOUR, Entries, Entry
+from gpuledger.ledger.entries import Entries, Entry
 from gpuledger.report.build import report_of
 from gpuledger.report.terms import Terms
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 from tests.testbed.report_history import EPOCH
 
 H100, T4 = "NVIDIA H100 80GB HBM3", "Tesla T4"

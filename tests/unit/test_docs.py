@@ -90,5 +90,11 @@ def test_each_link_and_chart_value_exists(page):
         assert key in VALUES[section] or key == "py"
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_no_row_has_strayed_from_its_table(page):
+    tables = re.findall(r"(?:^\|.*\n)+", PAGES[page], re.MULTILINE)
+    assert [table for table in tables if not table.partition("\n")[2].startswith("|---")] == []
+
+
 def test_the_chart_installs_this_version():
     assert yaml.safe_load((ROOT / "deploy/chart/Chart.yaml").read_text())["appVersion"] == __version__

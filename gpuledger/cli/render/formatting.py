@@ -6,6 +6,7 @@ from gpuledger.cli.render.table import Cell
 from gpuledger.schema import BusyBasis
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import CardUse, Figures, Use
+from gpuledger.units import GIB
 from gpuledger.workloads.sharing import Sharing
 
 NA = "N/A"
@@ -40,13 +41,13 @@ def percent(ratio: float | None, mark: str = "") -> Cell:
 
 
 def gib(size: float | None) -> Cell:
-    return UNKNOWN if size is None else Cell(f"{size / 1024**3:.1f}GiB")
+    return UNKNOWN if size is None else Cell(f"{size / GIB:.1f}GiB")
 
 
 def gib_of(used: float | None, total: float | None) -> Cell:
     if used is None or total is None:
         return gib(used)
-    return Cell(f"{used / 1024**3:.1f}/{total / 1024**3:.0f}GiB")
+    return Cell(f"{used / GIB:.1f}/{total / GIB:.0f}GiB")
 
 
 def text(value: str) -> Cell:

@@ -9,6 +9,7 @@ from gpuledger.cli.render.output import Block, Paragraph
 from gpuledger.cli.render.table import Cell, printable
 from gpuledger.cluster.receipts import NotedFinding, Receipt
 from gpuledger.durations import format_age, format_moment
+from gpuledger.units import GIB
 from gpuledger.views.job_receipts import GoneJob, is_current, lacks_figures
 from gpuledger.views.jobs import JobRow
 from gpuledger.wording import some
@@ -19,7 +20,6 @@ COLUMNS = (
     *("heldHours", "busyHours", "idleHours", "unknownHours", "reservedHours", "busyRatio"),
     *("hoursEstimated", "lacksHours", "peakMemoryBytes", "cardMemoryBytes"),
 )
-_GIB = 1024**3
 _MOST_EARLIER_RUNS = 10
 _LEAST_UNKNOWN = 0.005  # of the hours; less would show as 0%
 _WIDEST_NAMES = 28  # to which others are padded
@@ -47,8 +47,8 @@ def _parts(receipt: Receipt) -> Iterator[str]:
     if receipt.peak_memory is None:
         yield f"peak {NA}"
     else:
-        of_card = f" of {receipt.card_memory / _GIB:.0f}" if receipt.card_memory else ""
-        yield f"peak {_figure(receipt.peak_memory / _GIB, 1).removesuffix('.0')}{of_card} GiB"
+        of_card = f" of {receipt.card_memory / GIB:.0f}" if receipt.card_memory else ""
+        yield f"peak {_figure(receipt.peak_memory / GIB, 1).removesuffix('.0')}{of_card} GiB"
 
 
 def _age(receipt: Receipt, now: float) -> str:

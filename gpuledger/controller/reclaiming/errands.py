@@ -18,11 +18,11 @@ from gpuledger.controller.reclaiming.vetoes import Veto
 from gpuledger.controller.reclaiming.watching import unwarned
 from gpuledger.controller.usage import UsageKey
 from gpuledger.controller.writes import Writes
+from gpuledger.units import HOUR
 
 log = logging.getLogger(__name__)
 
 DRY_RUN = "dry-run"  # as a subject that is said once
-_HOUR = 3600.0
 _BUDGET = 3.0  # seconds of a round, after which no errand is begun
 _MOST_WARNINGS = 50  # in a round
 _ASKS_AGAIN_AFTER = 900.0  # about a job that cannot be stopped
@@ -93,7 +93,7 @@ class Errands:
     def _room(self, now: float) -> int:
         """A stop whose outcome is not known yet counts."""
         states = map(state_of, self._record.book.usages())
-        spent = sum(each.stage is ReclaimStage.STOPPING or now - (each.acted_at or 0) < _HOUR for each in states)
+        spent = sum(each.stage is ReclaimStage.STOPPING or now - (each.acted_at or 0) < HOUR for each in states)
         return self._policy.per_hour - spent
 
     def _stop(self, due: Sequence[IdleJob], look: Look) -> None:

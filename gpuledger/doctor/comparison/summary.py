@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gpuledger.doctor.checks import Check, Outcome
 from gpuledger.doctor.comparison.verdicts import BothSides, Compared, Doubt
 from gpuledger.durations import format_age
+from gpuledger.units import GIB
 from gpuledger.wording import some
 
 _MOST_CARDS = 8
@@ -43,7 +44,7 @@ Verdicts = Mapping[CardName, OfACard]
 def _amount(figure: Compared, mean: float, seconds: float) -> str:
     if figure is Compared.BUSY:
         return f"{mean:.0%}"
-    return f"{mean / 1024**3:,.1f} GiB" if figure is Compared.MEMORY else f"{mean * seconds / 3600:,.1f} Wh"
+    return f"{mean / GIB:,.1f} GiB" if figure is Compared.MEMORY else f"{mean * seconds / 3600:,.1f} Wh"
 
 
 def _both(figure: Compared, found: BothSides) -> str:

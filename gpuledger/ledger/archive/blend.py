@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping
 
 from gpuledger.ledger.archive.contents import SLACK
 from gpuledger.ledger.archive.merge import NEARLY_ALL, NODE_HOUR, chosen, parts_within
-from gpuledger.ledger.entries import HOUR, OF_DCGM, OF_READER, OF_SIDECAR, EntryKind
+from gpuledger.ledger.entries import OF_DCGM, OF_READER, OF_SIDECAR, EntryKind
 from gpuledger.sources.choice import SourceKind
+from gpuledger.units import HOUR
 
 _UNIT = "cluster, hour, unit"
 _OBSERVED = f"kind NOT IN ('{EntryKind.UNOBSERVED}', '{EntryKind.MISSING}')"

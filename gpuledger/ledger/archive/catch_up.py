@@ -18,12 +18,13 @@ from gpuledger.ledger.archive.files import Archive
 from gpuledger.ledger.archive.layout import Partition, date_of, days_of, key_of
 from gpuledger.ledger.archive.survey import ScrapedDays, check_answers, none_done
 from gpuledger.ledger.archive.update import update
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import Entries
 from gpuledger.ledger.request import REACH, Clusters
 from gpuledger.ledger.signs import no_data_words, other_source_remark
 from gpuledger.sources.choice import SourceChoice, SourceKind
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import DAY, HOUR
 
 SETTLING = 900  # seconds after its end by which an hour's last scrapes are in the store
 FURTHEST = 3 * 365 * DAY  # without --since

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import orjson
 from duckdb import DuckDBPyConnection
 
-from gpuledger.ledger.entries import HOUR, EntryKind, source_times
+from gpuledger.ledger.entries import EntryKind, source_times
 from gpuledger.ledger.request import REACH
 from gpuledger.sources.choice import SourceKind
-from gpuledger.sources.period import DAY
+from gpuledger.units import DAY, HOUR
 
 SLACK = 1.0  # seconds; a smaller difference is rounding
 ALL_HOURS = (1 << 24) - 1  # a set of a day's hours is a number, in which bit 0 is the hour from midnight

@@ -15,9 +15,10 @@ from gpuledger.ledger.archive.layout import days_of
 from gpuledger.ledger.archive.merge import NODE_HOUR, cut_hours, prorate
 from gpuledger.ledger.archive.names import Cards, cards_of
 from gpuledger.ledger.archive.one_source import hours_of_others, only_of
-from gpuledger.ledger.entries import HOUR, Entries, Times, widest
+from gpuledger.ledger.entries import Entries, Times, widest
 from gpuledger.sources.choice import SourceChoice, SourceKind
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import DAY, HOUR
 
 # Above this DuckDB spills to disk. Each thread needs a share that cannot be spilled, and the process stays under 1 GiB.
 _MEMORY_MIB, _MOST_THREADS = 640, 8

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import DAY
 
 # Present from the first run on. It tells an archive that is still empty from a mistyped name.
 MARKER = ".gpuledger"

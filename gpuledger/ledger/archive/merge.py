@@ -1,8 +1,9 @@
 """SQL that chooses between two accounts of a node's hour, and that cuts hours at a period's edges. Pure."""
 
 from gpuledger.ledger.archive.contents import SLACK
-from gpuledger.ledger.entries import HOUR, EntryBasis, EntryKind
+from gpuledger.ledger.entries import EntryBasis, EntryKind
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 
 NODE_HOUR = "cluster, node, hour"
 NEARLY_ALL = 0.99  # of a prorated hour's time

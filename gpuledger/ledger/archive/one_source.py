@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from gpuledger.ledger.archive.merge import NODE_HOUR
-from gpuledger.ledger.entries import HOUR, TEXTS, Entry, EntryKind
+from gpuledger.ledger.entries import TEXTS, Entry, EntryKind
 from gpuledger.sources.choice import SourceChoice, SourceKind
+from gpuledger.units import HOUR
 
 
 def _of(kinds: Iterable[SourceKind]) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from gpuledger.ledger.archive.contents import ALL_HOURS, Contents
 from gpuledger.ledger.archive.layout import days_of
 from gpuledger.ledger.archive.merge import cut_hours
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.request import REACH
 from gpuledger.sources.choice import SourceChoice, SourceKind
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import DAY, HOUR
 
 
 def open_hours(

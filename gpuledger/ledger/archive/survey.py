@@ -10,8 +10,9 @@ from gpuledger.ledger.archive.contents import near
 from gpuledger.ledger.request import REACH, Clusters
 from gpuledger.ledger.signs import signs_of
 from gpuledger.sources.choice import SourceChoice, SourceKind
-from gpuledger.sources.period import DAY, ROUND_TIME
+from gpuledger.sources.period import ROUND_TIME
 from gpuledger.sources.promql import QueryStore, Series, check_label, matchers
+from gpuledger.units import DAY
 
 # Stores limit a query's length, and the samples that it reads. The other sources have many names, of which most find
 # nothing, so those are asked for in long stretches, which are halved if the store refuses them.

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from gpuledger.ledger.dcgm.meters import MeterReading, watts_between
 from gpuledger.ledger.dcgm.places import NodeName
 from gpuledger.ledger.dcgm.tracks import ListedCard
-from gpuledger.ledger.entries import HOUR, Entry, EntryKind
+from gpuledger.ledger.entries import Entry, EntryKind
 from gpuledger.ledger.request import REACH
 from gpuledger.ledger.spans import TOUCHING, Claimed, Span, outside, united
 from gpuledger.sources.dcgm.labels import Device
 from gpuledger.sources.period import LATE_DATA, Period
+from gpuledger.units import HOUR
 
 _NodeKey = tuple[str, str]
 

@@ -14,10 +14,10 @@ from gpuledger.ledger.asking import hour_before
 from gpuledger.ledger.dcgm.places import NodeName
 from gpuledger.ledger.dcgm.spells import Scrapes, Spell, reach_of
 from gpuledger.ledger.dcgm.tracks import MEAN, ListedCard, Stored, Track, Tracks
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.spans import Span, outside, united
 from gpuledger.sources.dcgm.fields import BUSY_FIELDS, SIGNS_OF_A_DEVICE, Field
 from gpuledger.sources.dcgm.labels import Device, ExporterId, model_of
+from gpuledger.units import HOUR
 
 _USUAL_SIGNS = (*BUSY_FIELDS, Field.MEMORY_USED)
 _RANKS = {each: rank for rank, each in enumerate(SIGNS_OF_A_DEVICE)}

@@ -9,12 +9,12 @@ from gpuledger.ledger.dcgm.gauges import DeviceGauges
 from gpuledger.ledger.dcgm.meters import CardMeter, read_meters
 from gpuledger.ledger.dcgm.places import Places
 from gpuledger.ledger.dcgm.tracks import ListedCard, Tracks
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.request import Detail
 from gpuledger.ledger.spans import Claimed, outside, united
 from gpuledger.sources.dcgm.known_pods import PodDirectory
 from gpuledger.sources.dcgm.labels import Device
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 
 ReadPods = Callable[[Period, Collection[tuple[str, str]]], PodDirectory]
 

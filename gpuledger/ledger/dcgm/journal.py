@@ -11,11 +11,12 @@ from gpuledger.ledger.dcgm.day import ExporterDay
 from gpuledger.ledger.dcgm.posting import CardBook, blank_entry, held_by
 from gpuledger.ledger.dcgm.tenancies import Tenancies, Tenure, running_in
 from gpuledger.ledger.dcgm.tracks import ListedCard
-from gpuledger.ledger.entries import HOUR, Entry
+from gpuledger.ledger.entries import Entry
 from gpuledger.ledger.spans import TOUCHING
 from gpuledger.sources.dcgm.labels import index_of
 from gpuledger.sources.dcgm.sharing import Tenancy
 from gpuledger.sources.period import LATE_DATA, Period
+from gpuledger.units import HOUR
 
 
 class _Moment(NamedTuple):

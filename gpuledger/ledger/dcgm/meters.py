@@ -10,8 +10,8 @@ from gpuledger.ledger.arrays import Floats
 from gpuledger.ledger.asking import LAST
 from gpuledger.ledger.dcgm.census import CardHour
 from gpuledger.ledger.dcgm.tracks import ListedCard, Track, Tracks
-from gpuledger.ledger.entries import HOUR
 from gpuledger.sources.dcgm.fields import Field
+from gpuledger.units import HOUR
 
 _MOST_WATTS = 3000.0
 _STALE = 120.0  # seconds by which an exporter's reading can be older than its scrape

@@ -1,23 +1,25 @@
 """A period's entries from dcgm-exporter's series. Pure: the store is passed in."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
+from gpuledger.ledger.ahead import one_ahead
 from gpuledger.ledger.dcgm.census import card_hours
 from gpuledger.ledger.dcgm.day import DayReader, ExporterDay
 from gpuledger.ledger.dcgm.glimpses import glimpses
 from gpuledger.ledger.dcgm.journal import Journal
 from gpuledger.ledger.dcgm.places import Places
 from gpuledger.ledger.dcgm.tracks import Tracks
-from gpuledger.ledger.entries import HOUR, Entry
+from gpuledger.ledger.entries import Entry
 from gpuledger.ledger.request import REACH, Detail
 from gpuledger.ledger.spans import Claimed
 from gpuledger.sources.dcgm.known_pods import PodDirectory
 from gpuledger.sources.dcgm.kube_state import read_kube_state
 from gpuledger.sources.figures import Labels
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import DAY, HOUR
 from gpuledger.workloads.conventions import Conventions
 
 
@@ -63,15 +65,6 @@ class ExporterLedger:
         self.seen |= {(nodes[each.card.name], each.hour) for each in hours if each.card.name in nodes}
         return reader.read(tracks, hours)
 
-    def _read_ahead(self, reader: DayReader, days: Sequence[Period]) -> Iterator[ExporterDay | None]:
-        """The store answers for the next day while this one is booked."""
-        with ThreadPoolExecutor(1) as pool:
-            coming = (pool.submit(self._read, reader, day) for day in days)
-            current = next(coming, None)
-            while current:
-                read, current = current.result(), next(coming, None)
-                yield read
-
     def entries(
         self, period: Period, detail: Detail, track: Callable[[list[Any]], Iterable[Any]] = iter
     ) -> Iterator[Iterable[Entry]]:
@@ -80,7 +73,7 @@ class ExporterLedger:
         days = [Period(max(day, start), min(day + DAY, end)) for day in range(start // DAY * DAY, end, DAY)]
         period, journal = Period(period.start, min(period.end, self._now)), None
         reader = DayReader(period, detail, self._better.known, Places(self._better.nodes), self._read_pods)
-        for _, day in zip(track(days), self._read_ahead(reader, days), strict=True):
+        for _, day in zip(track(days), one_ahead(partial(self._read, reader), days), strict=True):
             if day:
                 if journal is None:
                     self._glimpse(journal := Journal(period), Period(start - REACH, start))

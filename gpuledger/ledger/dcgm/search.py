@@ -3,8 +3,9 @@
 from gpuledger.ledger.asking import LAST, Scope, ask
 from gpuledger.sources.dcgm.fields import SIGNS_OF_A_DEVICE
 from gpuledger.sources.figures import Labels
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import DAY
 
 _LONGEST = 32 * DAY  # of one query's range
 

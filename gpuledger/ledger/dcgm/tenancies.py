@@ -9,11 +9,11 @@ from typing import NamedTuple
 from gpuledger.ledger.dcgm.census import CardHour
 from gpuledger.ledger.dcgm.gauges import DeviceGauges
 from gpuledger.ledger.dcgm.spells import Spell
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.spans import Span
 from gpuledger.sources.dcgm.known_pods import KnownPod, PodDirectory
 from gpuledger.sources.dcgm.labels import Device, index_of
 from gpuledger.sources.dcgm.sharing import AT_WORK, NodeEvidence, Tenancy, take_turns
+from gpuledger.units import HOUR
 
 _Container = tuple[str, ...]
 _SCRAPES_APART = 150.0

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpuledger.ledger.arrays import Floats
 from gpuledger.ledger.asking import LAST, MOST, RAW, Grid, Points, Question, Scope, ask, batches, hour_before
-from gpuledger.ledger.entries import HOUR
 from gpuledger.sources.dcgm.fields import AMBIGUOUS, Field, Spelling, scale_of
 from gpuledger.sources.dcgm.labels import (
     UUID_LABELS,
@@ -23,6 +22,7 @@ from gpuledger.sources.dcgm.labels import (
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore, one_of
+from gpuledger.units import HOUR
 
 COUNT = "count_over_time({selector}[{seconds}s])"
 MEAN = "avg_over_time({selector}[{seconds}s])"

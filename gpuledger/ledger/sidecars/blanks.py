@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from gpuledger.ledger.entries import HOUR, Entry, EntryKind
+from gpuledger.ledger.entries import Entry, EntryKind
 from gpuledger.ledger.targets import NodeId
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 from gpuledger.wording import some
 
 _LONGEST_NAME = 120

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from gpuledger.ledger.asking import LAST, MOST, Grid, Points, Scope, ask, hour_before
-from gpuledger.ledger.entries import HOUR, Entry
+from gpuledger.ledger.entries import Entry
 from gpuledger.ledger.targets import node_of
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.dcgm.kube_state import at_least, read_kube_state
@@ -15,6 +15,7 @@ from gpuledger.sources.dcgm.labels import innermost, spelling_of
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import ROUND_TIME, Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import HOUR
 from gpuledger.workloads.conventions import Conventions
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from statistics import median
 
 from gpuledger.ledger.asking import hour_before
 from gpuledger.ledger.dating import TRUSTED_LAG
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.statements import Life
+from gpuledger.units import HOUR
 
 
 def _least_lag(life: Life) -> float | None:

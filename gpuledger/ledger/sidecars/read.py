@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gpuledger.ledger.entries import HOUR, Entries, EntryKind
+from gpuledger.ledger.entries import Entries, EntryKind
 from gpuledger.ledger.labelling import Labeller
 from gpuledger.ledger.readings import CONTAINER_COUNTERS, read_ahead
 from gpuledger.ledger.request import EVERY_CLUSTER, Clusters, Detail
@@ -16,6 +16,7 @@ from gpuledger.ledger.sidecars.search import SidecarSearch
 from gpuledger.sources.choice import SourceKind
 from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore
+from gpuledger.units import HOUR
 from gpuledger.wording import some
 from gpuledger.workloads.conventions import BUILT_IN, Conventions
 

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from gpuledger.ledger.asking import LAST, Grid, Points, Scope, ask, batches, hour_before
-from gpuledger.ledger.entries import HOUR
 from gpuledger.ledger.request import REACH, Clusters
 from gpuledger.ledger.rises import SLACK
 from gpuledger.ledger.scouting import Batch, grid_of
@@ -19,6 +18,7 @@ from gpuledger.schema import SIDECAR_PREFIX
 from gpuledger.sources.figures import Labels
 from gpuledger.sources.period import START_TIME, Period
 from gpuledger.sources.promql import QueryStore, check_label
+from gpuledger.units import HOUR
 
 _LONGEST_NAME = 253  # of a node. A longer one might not fit in a query
 

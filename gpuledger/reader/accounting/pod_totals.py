@@ -2,8 +2,9 @@
 
 from gpuledger.metrics import Metric
 from gpuledger.reader.accounting.books import Ledger, QueueAccount, Totals
+from gpuledger.units import GIB, HOUR
 
-_HOUR, _KWH, _GIB = 3600, 3.6e6, 1 << 30
+_KWH = 3.6e6
 _NOT_KNOWN = "not known"
 
 
@@ -51,10 +52,10 @@ class PodTotals:
         is_whole = observed > 0 and not self._lacks_a_share
         share = f"{busy / observed:.0%}" if busy is not None and is_whole else _NOT_KNOWN
         at_least = "at least " if self._lacks_a_share and held is not None else ""
-        digits = 4 if (held or 0) < _HOUR else 2
-        hours = (_amount(each, _HOUR, digits) for each in (held, busy, idle, unknown))
+        digits = 4 if (held or 0) < HOUR else 2
+        hours = (_amount(each, HOUR, digits) for each in (held, busy, idle, unknown))
         return (
             "GPU-hours held {}{}, busy {}, idle {}, unknown {}; ".format(at_least, *hours)
             + f"busy share {share}; energy {_amount(energy, _KWH, digits, ' kWh')}; "
-            + f"peak memory {_amount(self._peak_memory, _GIB, 1, ' GiB')}"
+            + f"peak memory {_amount(self._peak_memory, GIB, 1, ' GiB')}"
         )

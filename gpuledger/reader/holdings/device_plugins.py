@@ -12,6 +12,7 @@ from gpuledger.reader.holdings.ownership import Container, Holding
 from gpuledger.reader.holdings.pods import ALIYUN_INDEX, ASSIGNMENT_ANNOTATIONS, HAMI_ASSIGNMENT, Pod
 from gpuledger.reader.nvml.reading import Card
 from gpuledger.schema import Allocator
+from gpuledger.units import GIB
 from gpuledger.workloads.conventions import Conventions
 from gpuledger.workloads.objects import Json, mapping, mappings, text
 from gpuledger.workloads.quantity import parse_quantity
@@ -58,7 +59,7 @@ def _asks_volcano(container: Json) -> bool:
 
 def _instance_profile(card: Card, assigned: _Assignment) -> str:
     """The record has the instance's memory and no profile. The driver's instance of that size has both."""
-    instances, gigabytes = card.instances or [], assigned.memory / 1024**3
+    instances, gigabytes = card.instances or [], assigned.memory / GIB
     at_position = instances[assigned.position :][:1] if assigned.position is not None else []
     for instance in (*at_position, *instances):
         if (size := re.search(r"(\d+)gb", instance.profile)) and abs(int(size[1]) - gigabytes) <= 0.1 * gigabytes:

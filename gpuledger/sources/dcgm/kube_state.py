@@ -17,8 +17,9 @@ from gpuledger.sources.dcgm.kube_state_identity import owner_in
 from gpuledger.sources.dcgm.kube_state_series import GpuResources, KubeSeries, read_series
 from gpuledger.sources.dcgm.labels import EXPORTED, spelling_of
 from gpuledger.sources.figures import Labels
-from gpuledger.sources.period import HOUR, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import QueryStore, matchers
+from gpuledger.units import HOUR
 from gpuledger.workloads.conventions import BUILT_IN, Conventions
 
 _AT_ONCE = 4

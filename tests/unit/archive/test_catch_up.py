@@ -9,7 +9,8 @@ from gpuledger.ledger.archive.catch_up import Written
 from gpuledger.ledger.archive.contents import ALL_HOURS, Contents
 from gpuledger.ledger.archive.survey import survey
 from gpuledger.ledger.request import Clusters
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import DAY
 from tests.testbed.archive import Store, at, catch_up, gathered, hours, same
 
 

@@ -7,9 +7,10 @@ import duckdb
 import pytest
 
 from gpuledger.errors import GpuledgerError
-from gpuledger.ledger.entries import HOUR, Entry
+from gpuledger.ledger.entries import Entry
 from gpuledger.report.build import report_of
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 from tests.testbed.archive import FORMAT_1, IN_FORMAT_1, Store, at, catch_up, gathered, hours, same
 
 

@@ -13,11 +13,12 @@ from gpuledger.cluster.pods import pod_view
 from gpuledger.sources.choice import SourceChoice, SourceKind
 from gpuledger.sources.figures import ReaderState
 from gpuledger.sources.open_past import where_unread
-from gpuledger.sources.period import DAY, HOUR, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.rests import rest_step, rests_in
 from gpuledger.sources.sidecar_store import of_sidecars
 from gpuledger.sources.sightings import SIDECARS_ONLY, MinuteRun, Sightings
 from gpuledger.sources.snapshot import Snapshot
+from gpuledger.units import DAY, HOUR
 from gpuledger.workloads.conventions import BUILT_IN, Conventions
 from gpuledger.workloads.lookup import NO_LOOKUP
 from tests.testbed.dcgm import Exporter

@@ -4,9 +4,10 @@ from itertools import chain
 
 import pytest
 
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import Entries
 from gpuledger.report.summary import summarise
 from gpuledger.report.tariff import Prices, Rate, Tariff
+from gpuledger.units import HOUR
 from tests.testbed.advice_entries import EPOCH, HOURS, WEEK, between, card, job
 
 TWO = Tariff(Prices(2))

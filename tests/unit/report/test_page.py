@@ -18,7 +18,8 @@ from gpuledger.report.rows import Day, Report, Row, RowKind
 from gpuledger.report.summary import Idleness, Summary, summarise
 from gpuledger.report.tariff import Prices, Tariff
 from gpuledger.report.terms import Terms
-from gpuledger.sources.period import DAY, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import DAY
 from tests.testbed.advice_entries import EPOCH, HOURS, WEEK, card, job
 from tests.testbed.pages import table, text_of
 

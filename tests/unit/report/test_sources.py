@@ -9,13 +9,14 @@ import pytest
 from gpuledger.cli.render import advice, output
 from gpuledger.cli.render.report import report_page
 from gpuledger.cli.render.report_html import render_html
-from gpuledger.ledger.entries import HOUR, Entries
+from gpuledger.ledger.entries import Entries
 from gpuledger.report.build import report_of
 from gpuledger.report.efficiency import profiled_jobs
 from gpuledger.report.summary import summarise
 from gpuledger.report.tariff import Prices, Tariff
 from gpuledger.report.terms import ChargeBasis, Terms
 from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 from tests.testbed.advice_entries import HOURS, WEEK, card, job
 from tests.testbed.pages import table, text_of
 from tests.testbed.report_entries import (

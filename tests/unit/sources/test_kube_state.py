@@ -4,7 +4,8 @@ import pytest
 
 from gpuledger.simulator.store import SimulatedStore
 from gpuledger.sources.dcgm.kube_state import read_kube_state
-from gpuledger.sources.period import HOUR, Period
+from gpuledger.sources.period import Period
+from gpuledger.units import HOUR
 from gpuledger.workloads.conventions import Conventions
 
 START = 1_790_002_800

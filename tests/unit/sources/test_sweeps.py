@@ -6,10 +6,11 @@ import threading
 import pytest
 
 from gpuledger.cluster.errors import ApiError
-from gpuledger.sources.period import DAY, HOUR, Period
+from gpuledger.sources.period import Period
 from gpuledger.sources.promql import Series
 from gpuledger.sources.selectors import later, with_matcher
 from gpuledger.sources.sweeps import AT_ONCE, SweepWindow, in_parts, side_by_side, sweep, windows
+from gpuledger.units import DAY, HOUR
 
 HELD, POWER = "gpuledger_container_gpu_held_ratio", "gpuledger_gpu_power_watts"
 
