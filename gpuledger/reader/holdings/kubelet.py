@@ -18,6 +18,7 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", 64 * 1024 * 1024),  # the default of 4 MiB is too little for a busy node
     ("grpc.default_authority", "localhost"),
     ("grpc.http2.bdp_probe", 0),  # a local socket has no bandwidth to estimate
+    ("grpc.use_local_subchannel_pool", 1),  # or a new channel can inherit the backoff of a closed one
 )
 
 

@@ -128,10 +128,11 @@ def test_after_the_first_look_nothing_is_listed(api):
     assert look().cards and api.count("list") == listed
 
 
-def test_without_the_right_to_watch_it_lists_and_a_refusal_is_not_asked_for_again(api):
+def test_without_the_right_to_watch_it_lists_and_a_refusal_is_not_asked_for_again(api, caplog):
     api.fault = lambda verb, plural: (403, {}) if verb == "watch" or plural == "nodes" else None
     eventually(lambda: list(api.client.list(POD)) and api.viewing.session.notes_on_watches())
     assert api.viewing.session.notes_on_watches() == ["You may not watch pods, so each refresh lists them."]
+    assert "cannot watch" not in caplog.text
     api.put(waiting("arrives"))
     assert "arrives-0" in [each["metadata"]["name"] for each in api.client.list(POD)]
     for _ in range(3):

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from gpuledger.reader.holdings import podresources_pb2 as wire
-from gpuledger.reader.holdings.kubelet import KubeletError, KubeletSocket
+from gpuledger.reader.holdings.kubelet import _OPTIONS, KubeletError, KubeletSocket
 from tests.testbed.plugins import serve
 from tests.testbed.simulated import wire_replies
 
@@ -41,6 +41,15 @@ def test_the_rate_limit_is_retried_and_never_read_as_no_pods(socket):
 def test_a_reply_of_6_mib_is_read(socket):
     server = kubelet_at(socket, CAPTURED + wire.ListResponse(pods=[wire.Pod(name="x" * 6 * 2**20)]).SerializeToString())
     assert len(KubeletSocket(socket).allocations()) == 1
+    server.stop(0)
+
+
+def test_a_failed_channel_that_grpc_has_not_freed_yet_does_not_delay_the_next(socket):
+    with grpc.insecure_channel(f"unix://{socket}", _OPTIONS) as lingering:
+        with pytest.raises(grpc.RpcError):
+            lingering.unary_unary("/v1.PodResourcesLister/List")(b"", 2)
+        server = kubelet_at(socket, CAPTURED)
+        assert len(KubeletSocket(socket).allocations()) == 1
     server.stop(0)
 
 
