@@ -4,6 +4,9 @@ INSTALLED := .venv/.installed
 READY := .venv/.ready
 TOOLKIT := .venv/toolkit/.ready
 
+# Many images set this. The tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-cuda lint e2e e2e-control-plane e2e-node e2e-upgrade bench accuracy mutants manifests proto lock
 
 demo: $(INSTALLED)  ## The whole flow on simulated cards; needs no cluster, GPU or root
